@@ -1,0 +1,1 @@
+"""How rows are stored. Each storage offers the same few products."""

@@ -1,0 +1,152 @@
+"""Sparse rows, kept in CSR form."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from lineal.design.base import Design
+from lineal.runtime.arrays import Array, frozen
+from lineal.runtime.jit import kernel
+
+
+class Sparse(Design):
+    """A CSR matrix of float32 or float64, with 32- or 64-bit indices in any order.
+
+    `matrix` is already shifted: see `shifted`.
+    """
+
+    def __init__(
+        self, matrix: Any, shift: Array, constant: float, span: tuple[int, int] | None = None
+    ) -> None:
+        self._matrix = matrix
+        self._start, self._stop = span or (0, matrix.shape[0])
+        self.shift, self.constant = shift, constant
+        self.n_rows, self.n_columns = self._stop - self._start, len(shift)
+        starts = matrix.indptr[self._start : self._stop + 1]
+        self._arrays = (
+            _unsigned(starts),
+            _unsigned(matrix.indices),
+            frozen(np.ascontiguousarray(matrix.data)),
+        )
+        self._row_entries = float(starts[-1] - starts[0]) / max(1, self.n_rows)
+        self.row_cost = 10 + 2 * self._row_entries
+
+    @classmethod
+    def shifted(cls, matrix: Any, shift: Array, constant: float) -> Self:
+        """Subtract `shift` once. Only a column with hardly any zeros has one, so little fills in."""
+        if shift.any():
+            ones = sparse.csr_array(np.ones((matrix.shape[0], 1)))
+            matrix = matrix - ones @ sparse.csr_array(shift[None, :-1])
+        return cls(matrix, shift, constant)
+
+    @property
+    def _rows(self) -> Any:
+        whole = self.n_rows == self._matrix.shape[0]
+        return self._matrix if whole else self._matrix[self._start : self._stop]
+
+    def block(self, start: int, stop: int) -> Self:
+        return type(self)(self._matrix, self.shift, self.constant, (self._start + start, self._start + stop))
+
+    def take(self, rows: Array) -> Self:
+        return type(self)(self._matrix[self._start + rows], self.shift, self.constant)
+
+    def select(self, columns: Array) -> Self:
+        return type(self)(self._rows[:, columns], np.append(self.shift[columns], 0.0), self.constant)
+
+    def matvec(self, coef: Array) -> Array:
+        result = np.empty((self.n_rows, *coef.shape[1:]))
+        multiply = _matvec if coef.ndim == 1 else _matmat
+        multiply(*self._arrays, self.constant, np.ascontiguousarray(coef), result)
+        return result
+
+    def rmatvec(self, values: Array) -> Array:
+        result = np.zeros((self.n_columns, *values.shape[1:]))
+        multiply = _rmatvec if values.ndim == 1 else _rmatmat
+        multiply(*self._arrays, np.ascontiguousarray(values), result)
+        result[-1] = self.constant * values.sum(axis=0)
+        return result
+
+    def gram(self, weights: Array | None, skip: int = 0) -> tuple[Array, Array]:
+        weights = np.ones(self.n_rows) if weights is None else weights
+        if skip:
+            sums = np.zeros((self.n_columns, 2))
+            _column_moments(*self._arrays, weights, sums)
+            sums[-1, 0] = weights.sum()
+            return sums[:, :1] * self.constant, sums[:-1, 1].copy()
+        half = np.zeros((self.n_columns, self.n_columns))
+        _half_gram(*self._arrays, weights, half)
+        gram = half + half.T
+        gram[-1] = gram[:, -1] = self.constant * self.rmatvec(weights)
+        return gram, np.empty(0)
+
+    def gram_cost(self, skip: int = 0) -> float:
+        return self.row_cost if skip else self.row_cost + 1.5 * self._row_entries**2
+
+    def unshifted(self) -> Any:
+        rows = Sparse.shifted(self._rows, -self.shift, self.constant)._matrix
+        constant = sparse.csr_array(np.full((self.n_rows, 1), self.constant))
+        return sparse.hstack([sparse.csr_array(rows), constant], format="csr")
+
+
+def _unsigned(indices: Array) -> Array:
+    """Unsigned indices spare the kernels a test for negative ones."""
+    return frozen(np.ascontiguousarray(indices).view(f"u{indices.itemsize}"))
+
+
+@kernel
+def _matvec(starts: Array, columns: Array, data: Array, constant: float, coef: Array, out: Array) -> None:
+    for i in range(len(out)):
+        total = constant * coef[-1]
+        for entry in range(starts[i], starts[i + 1]):
+            total += data[entry] * coef[columns[entry]]
+        out[i] = total
+
+
+@kernel
+def _rmatvec(starts: Array, columns: Array, data: Array, values: Array, out: Array) -> None:
+    for i in range(len(values)):
+        value = values[i]
+        for entry in range(starts[i], starts[i + 1]):
+            out[columns[entry]] += data[entry] * value
+
+
+@kernel
+def _matmat(starts: Array, columns: Array, data: Array, constant: float, coef: Array, out: Array) -> None:
+    for i in range(len(out)):
+        for k in range(coef.shape[1]):
+            out[i, k] = constant * coef[-1, k]
+        for entry in range(starts[i], starts[i + 1]):
+            value, column = data[entry], columns[entry]
+            for k in range(coef.shape[1]):
+                out[i, k] += value * coef[column, k]
+
+
+@kernel
+def _rmatmat(starts: Array, columns: Array, data: Array, values: Array, out: Array) -> None:
+    for i in range(len(values)):
+        for entry in range(starts[i], starts[i + 1]):
+            value, column = data[entry], columns[entry]
+            for k in range(values.shape[1]):
+                out[column, k] += value * values[i, k]
+
+
+@kernel
+def _column_moments(starts: Array, columns: Array, data: Array, weights: Array, out: Array) -> None:
+    for i in range(len(weights)):
+        weight = weights[i]
+        for entry in range(starts[i], starts[i + 1]):
+            value, column = data[entry], columns[entry]
+            out[column, 0] += weight * value
+            out[column, 1] += weight * value * value
+
+
+@kernel
+def _half_gram(starts: Array, columns: Array, data: Array, weights: Array, out: Array) -> None:
+    """Each pair of a row's entries once, so that `out + out.T` is right for unsorted indices."""
+    for i in range(len(weights)):
+        for entry in range(starts[i], starts[i + 1]):
+            weighted, column = weights[i] * data[entry], columns[entry]
+            out[column, column] += 0.5 * weighted * data[entry]
+            for other in range(starts[i], entry):
+                out[column, columns[other]] += weighted * data[other]

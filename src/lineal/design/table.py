@@ -1,0 +1,197 @@
+"""Rows of a frame: factors as integer codes, beside dense numbers."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from lineal.design.base import Design
+from lineal.design.dense import Dense
+from lineal.runtime.arrays import Array, frozen
+from lineal.runtime.jit import kernel
+from lineal.runtime.threads import parallel_map
+
+
+class Table(Design):
+    """The levels of each factor, widest factor first, and then the columns of `numbers`.
+
+    `codes[f, i]` is the column that factor f switches on in row i. A level without a column, such as
+    the reference, has the code `n_levels`: a spare slot, which keeps the loops free of branches.
+    The entry is 1, or `values[f, i]` where a factor interacts with a number.
+    """
+
+    def __init__(
+        self, codes: Array, values: Array | None, widths: tuple[int, ...], numbers: Dense, start: int = 0
+    ) -> None:
+        self._codes, self._values, self._numbers, self._start = codes, values, numbers, start
+        self.factor_widths, self._n_levels = widths, sum(widths)
+        self.n_rows, self.n_columns = numbers.n_rows, self._n_levels + numbers.n_columns
+        self.constant = numbers.constant
+        self.row_cost = numbers.row_cost + 1.5 * len(codes)
+
+    @property
+    def shift(self) -> Array:  # type: ignore[override]
+        return np.concatenate([np.zeros(self._n_levels), self._numbers.shift])
+
+    @classmethod
+    def of(cls, factors: Sequence[Any], numbers: Dense) -> Self:
+        """From `schema.encoded.Codes`, widest first."""
+        widths = tuple(factor.width for factor in factors)
+        offsets = np.cumsum([0, *widths])
+        codes = np.empty((len(factors), numbers.n_rows), np.uint32)
+
+        def fill(index: int) -> None:
+            lookup = factors[index].lookup
+            columns = np.where(lookup >= 0, lookup + offsets[index], offsets[-1]).astype(np.uint32)
+            _recode(frozen(np.ascontiguousarray(factors[index].codes)), columns, codes[index])
+
+        parallel_map(fill, range(len(factors)))
+        values = None
+        if any(factor.values is not None for factor in factors):
+            values = np.ones(codes.shape)
+            for row, factor in zip(values, factors, strict=True):
+                row[:] = 1.0 if factor.values is None else factor.values
+        return cls(codes, values, widths, numbers)
+
+    def block(self, start: int, stop: int) -> Self:
+        numbers = self._numbers.block(start, stop)
+        return type(self)(self._codes, self._values, self.factor_widths, numbers, self._start + start)
+
+    def take(self, rows: Array) -> Self:
+        codes = self._codes.take(self._start + rows, axis=1)
+        values = None if self._values is None else self._values.take(self._start + rows, axis=1)
+        return type(self)(codes, values, self.factor_widths, self._numbers.take(rows))
+
+    def select(self, columns: Array) -> Self:
+        levels = columns[columns < self._n_levels]
+        recoded = np.full(self._n_levels + 1, len(levels), np.uint32)
+        recoded[levels] = np.arange(len(levels))
+        widths = np.diff(np.searchsorted(levels, np.cumsum([0, *self.factor_widths])))
+        rows = slice(self._start, self._start + self.n_rows)
+        values = None if self._values is None else np.ascontiguousarray(self._values[:, rows])
+        numbers = self._numbers.select(columns[len(levels) :] - self._n_levels)
+        return type(self)(recoded.take(self._codes[:, rows]), values, tuple(widths.tolist()), numbers)
+
+    def matvec(self, coef: Array) -> Array:
+        result = np.ascontiguousarray(self._numbers.matvec(coef[self._n_levels :]))
+        padded = coef[: self._n_levels + 1].copy(order="C")
+        padded[-1] = 0
+        gather = _gather if coef.ndim == 1 else _gather_outputs
+        gather(self._codes, self._values, self._start, padded, result)
+        return result
+
+    def rmatvec(self, values: Array) -> Array:
+        result = np.zeros((self.n_columns, *values.shape[1:]))
+        scatter = _scatter if values.ndim == 1 else _scatter_outputs
+        scatter(self._codes, self._values, self._start, np.ascontiguousarray(values), result)
+        result[self._n_levels :] = self._numbers.rmatvec(values)  # This overwrites the spare slot.
+        return result
+
+    def gram(self, weights: Array | None, skip: int = 0) -> tuple[Array, Array]:
+        weights = np.ones(self.n_rows) if weights is None else weights
+        levels, arrays = self._n_levels, (self._codes, self._values, self._start)
+        if skip > levels:
+            squares = np.zeros(levels + 1)
+            _scatter(
+                self._codes, None if self._values is None else self._values**2, self._start, weights, squares
+            )
+            diagonal = np.concatenate([squares[:-1], self._numbers.gram(weights, skip - levels)[1]])
+            return self.rmatvec(weights)[:, None] * self.constant, diagonal
+        skipped = int(np.searchsorted(np.cumsum([0, *self.factor_widths]), skip))
+        kept = levels - skip
+        # Per level: its pairs with later factors, the spare slot, the numbers, and its own square.
+        sums = np.zeros((levels + 1, kept + 1 + self._numbers.n_columns + 1))
+        tile = np.ascontiguousarray(self._numbers.tile(weights))
+        _level_sums(*arrays, skipped, np.uint32(skip), weights, tile, sums)
+        cross = np.empty((self.n_columns, self.n_columns - skip))
+        cross[:skip, :kept] = sums[:skip, :kept]
+        pairs = sums[skip:levels, :kept]
+        np.add(pairs, pairs.T, out=cross[skip:levels, :kept])
+        np.fill_diagonal(cross[skip:levels, :kept], sums[skip:levels, -1])
+        cross[:levels, kept:] = sums[:levels, kept + 1 : -1]
+        cross[levels:, :kept] = cross[skip:levels, kept:].T
+        cross[levels:, kept:] = self._numbers.gram(weights)[0]
+        return cross, sums[:skip, -1].copy()
+
+    def gram_cost(self, skip: int = 0) -> float:
+        if skip > self._n_levels:
+            return 2 * self.row_cost
+        count = len(self._codes)
+        return self._numbers.gram_cost() + count * (3 + 0.6 * count + 0.4 * self._numbers.n_columns)
+
+    def unshifted(self) -> Any:
+        from scipy import sparse
+
+        rows = slice(self._start, self._start + self.n_rows)
+        codes = self._codes[:, rows].T.ravel()
+        data = np.ones(len(codes)) if self._values is None else self._values[:, rows].T.ravel()
+        starts = np.arange(0, len(codes) + 1, len(self._codes), dtype=np.int32)
+        levels = sparse.csr_array(
+            (data, codes.view(np.int32), starts), shape=(self.n_rows, self._n_levels + 1)
+        )
+        return sparse.hstack([levels[:, :-1], self._numbers.unshifted()], format="csr")
+
+
+@kernel
+def _recode(codes: Array, columns: Array, out: Array) -> None:
+    for i in range(len(codes)):
+        out[i] = columns[codes[i]]
+
+
+@kernel
+def _gather(codes: Array, values: Array | None, start: int, coef: Array, out: Array) -> None:
+    for f in range(len(codes)):
+        column = codes[f, start:]
+        for i in range(len(out)):
+            out[i] += coef[column[i]] * (1.0 if values is None else values[f, start + i])
+
+
+@kernel
+def _scatter(codes: Array, values: Array | None, start: int, rows: Array, out: Array) -> None:
+    for i in range(len(rows)):  # Rows outermost: updates to one slot are then further apart.
+        row, value = np.uint64(start + i), rows[i]
+        for f in range(len(codes)):
+            out[codes[f, row]] += value * (1.0 if values is None else values[f, row])
+
+
+@kernel
+def _gather_outputs(codes: Array, values: Array | None, start: int, coef: Array, out: Array) -> None:
+    for i in range(len(out)):
+        for f in range(len(codes)):
+            code, entry = codes[f, start + i], 1.0 if values is None else values[f, start + i]
+            for k in range(coef.shape[1]):
+                out[i, k] += coef[code, k] * entry
+
+
+@kernel
+def _scatter_outputs(codes: Array, values: Array | None, start: int, rows: Array, out: Array) -> None:
+    for i in range(len(rows)):
+        for f in range(len(codes)):
+            code, entry = codes[f, start + i], 1.0 if values is None else values[f, start + i]
+            for k in range(rows.shape[1]):
+                out[code, k] += rows[i, k] * entry
+
+
+@kernel
+def _level_sums(
+    codes: Array,
+    values: Array | None,
+    start: int,
+    skipped: int,
+    skip: int,
+    weights: Array,
+    tile: Array,
+    out: Array,
+) -> None:
+    last = np.uint64(out.shape[1] - 1)
+    first_number = np.uint64(out.shape[1] - 1 - tile.shape[1])
+    for i in range(len(weights)):
+        row = np.uint64(start + i)
+        for f in range(len(codes)):
+            code, entry = codes[f, row], 1.0 if values is None else values[f, row]
+            weighted = weights[i] * entry
+            out[code, last] += weighted * entry
+            for j in range(np.uint64(tile.shape[1])):
+                out[code, first_number + j] += tile[i, j] * entry
+            for g in range(np.uint64(max(f + 1, skipped)), np.uint64(len(codes))):
+                out[code, codes[g, row] - skip] += weighted * (1.0 if values is None else values[g, row])

@@ -1,0 +1,206 @@
+"""Logistic regression and GLMs with the strength chosen by cross-validation."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from lineal.estimators.base import Fit, Response, Training, with_parameters
+from lineal.estimators.classifiers import Logistic
+from lineal.estimators.glm import AnyFamily
+from lineal.estimators.parameters import as_count, as_grid
+from lineal.estimators.responses import class_factors, class_loss, read_labels
+from lineal.estimators.tuning import Call, Choice, CrossValidated
+from lineal.fitting.dispersion import fit_with_theta
+from lineal.fitting.folds import Adapt, Folds
+from lineal.fitting.problem import Rows
+from lineal.fitting.regularisation import Regularisation
+from lineal.losses.loss import Loss
+from lineal.penalties.penalty import Penalty
+from lineal.runtime.arrays import Array
+from lineal.solvers.solution import Solution
+from lineal.sources.memory import MemorySource
+
+
+@with_parameters
+class GLMCV(CrossValidated, AnyFamily):
+    """`GLM` with `alpha`, and `l1_ratio` if it is a list, chosen by cross-validation.
+
+    Parameters
+    ----------
+    alphas : int or list of float, default=100
+        How many values to try, on a grid that extends itself; or the values.
+    eps : float, optional
+        The ratio of the grid's weakest value to its strongest. With an L1 penalty it is 1e-4, or 1e-2
+        with more columns than rows.
+    cv, scoring, rule, verbose
+        See `docs/tuning.md`. The other parameters are those of `GLM`.
+
+    Attributes
+    ----------
+    alpha_, l1_ratio_ : float
+    alphas_ : ndarray of shape (n_alphas,) or (n_l1_ratios, n_alphas)
+    error_path_ : ndarray of the shape of `alphas_`, and then the folds
+        The mean held-out deviance, or minus the score.
+
+    Examples
+    --------
+    >>> random = np.random.default_rng(0)
+    >>> X = random.normal(size=(500, 5))
+    >>> model = GLMCV("poisson", l1_ratio=1, rule="1se").fit(X, random.poisson(np.exp(0.5 * X[:, 2])))
+    >>> np.flatnonzero(model.coef_)
+    array([2])
+    """
+
+    alphas: Any = 100
+    eps: float | None = None
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
+        groups: Any = None,
+    ) -> Self:
+        """Choose `alpha_`, and fit all rows with it. `groups` stay together in the splits."""
+        return self._fit_tuned(Call(X, y, sample_weight, offset, exposure), groups)
+
+    def _candidates(self) -> Sequence[Regularisation]:
+        ratios = as_grid(self._default_l1_ratio() if self.l1_ratio is None else self.l1_ratio, "l1_ratio")
+        return [self._penalty_options(ratio, per_weight=True) for ratio in ratios.tolist()]
+
+    def _adapt(self, training: Training) -> Adapt | None:
+        if not self._estimates_theta:
+            return None
+
+        def with_own_theta(
+            train: MemorySource, penalty: Penalty, weakest: float
+        ) -> tuple[MemorySource, Loss]:
+            return train, fit_with_theta(
+                train, training.response.loss.link, penalty, weakest, self._settings()
+            )[0]
+
+        return with_own_theta
+
+
+@with_parameters
+class LogisticRegressionCV(CrossValidated, Logistic):
+    """`LogisticRegression` with `C`, and `l1_ratio`, chosen by cross-validation.
+
+    Parameters
+    ----------
+    Cs : int or list of float, default=10
+        How many values to try from 1e-4 to 1e4, on a grid that extends itself; or the values.
+    l1_ratios : list of float, optional
+    refit : bool, default=True
+        If False, average the folds' best coefficients instead of fitting all rows.
+    use_legacy_attributes : bool, default=True
+        The shapes of `C_`, `l1_ratio_`, `scores_` and `coefs_paths_`, as in scikit-learn 1.9.
+    cv, scoring, rule, verbose
+        See `docs/tuning.md`. By default the score is minus the mean log loss.
+
+    Examples
+    --------
+    >>> random = np.random.default_rng(0)
+    >>> X = random.normal(size=(300, 3))
+    >>> LogisticRegressionCV(Cs=[1e-4, 1.0]).fit(X, X[:, 0] > random.logistic(size=300)).C_
+    array([1.])
+    """
+
+    Cs: Any = 10
+    l1_ratios: Any = None
+    refit: bool = True
+    use_legacy_attributes: bool = True
+
+    _keeps_coefs = _shares_grid = True
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None) -> Self:
+        """Choose `C_`, and fit all rows with it. `groups` stay together in the splits."""
+        if self.penalty in (None, "none"):
+            raise ValueError("Without a penalty there is nothing to tune. Use LogisticRegression(C=np.inf).")
+        return self._fit_tuned(Call(X, y, sample_weight, offset), groups)
+
+    def _response(self, y: Any, rows: Rows) -> Response:
+        classes, codes = read_labels(y, rows)  # Class weights wait for the folds: "balanced" looks at y.
+        return Response(rows, codes, class_loss(len(classes), self.link), classes)
+
+    def _weighted(self, training: Training, source: MemorySource) -> MemorySource:
+        return source.reweighted(
+            class_factors(self.class_weight, training.response.classes, source.y, source.weights)
+        )
+
+    def _adapt(self, training: Training) -> Adapt:
+        return lambda train, penalty, weakest: (self._weighted(training, train), training.response.loss)
+
+    def _candidates(self) -> Sequence[Regularisation]:
+        return [
+            self._penalty_options(ratio)
+            for ratio in as_grid(self._l1_ratio(self.l1_ratios), "l1_ratios").tolist()
+        ]
+
+    def _grid(self, training: Training, penalty: Penalty) -> tuple[Array, bool]:
+        count = as_count(self.Cs, "Cs")
+        return 1 / (
+            np.logspace(-4, 4, count) if count else np.sort(as_grid(self.Cs, "Cs", positive=True))
+        ), bool(count)
+
+    def _refit(
+        self, training: Training, candidates: Sequence[Regularisation], choice: Choice, folds: Folds
+    ) -> Fit:
+        problem = replace(training.problem, source=self._weighted(training, training.problem.source))
+        if self.refit:
+            start = choice.curves[choice.candidate].coefs[choice.point].mean(axis=0)
+            return self._solve(
+                training._replace(problem=problem), candidates[choice.candidate], choice.strength, start
+            )
+        coef = choice.stacked("coefs")[_best_of_each_fold(choice)].mean(axis=0)
+        return Fit(
+            Solution(coef, folds.n_iter),
+            training.response.loss,
+            candidates[0].build(problem),
+            choice.strength,
+        )
+
+    def _set_choice(self, training: Training, candidates: Sequence[Regularisation], choice: Choice) -> None:
+        ratios, Cs = np.array([each.l1_ratio for each in candidates]), 1 / choice.curves[0].strengths
+        order: Any = slice(None)
+        if not as_count(self.Cs, "Cs"):
+            given = as_grid(self.Cs, "Cs")
+            Cs, order = np.sort(given), np.searchsorted(np.sort(given), given)
+        candidate, point = (choice.candidate, choice.point) if self.refit else _best_of_each_fold(choice)[:2]
+        C, ratio = float(np.mean(Cs[point])), float(np.mean(ratios[candidate]))
+        self.Cs_, self.l1_ratios_ = Cs[order], np.array([None]) if self.l1_ratios is None else ratios
+
+        # By fold, l1_ratio, C, and then class and coefficient.
+        scores = -choice.stacked("fold_errors")[:, order].transpose(2, 0, 1) / (1 if self.scoring else 2)
+        coefs = choice.stacked("coefs")[:, order].transpose(3, 2, 0, 1, 4)
+        slopes, intercepts = training.problem.to_user(coefs.reshape(len(coefs), -1))
+        paths = np.vstack([slopes, intercepts]) if self.fit_intercept else slopes
+        paths = np.moveaxis(paths.reshape(len(paths), *coefs.shape[1:]), 0, -1)
+        n_iter = np.full(scores.shape, self.n_iter_[0])
+        if not self.use_legacy_attributes:
+            self.C_, self.l1_ratio_, self.scores_, self.coefs_paths_, self.n_iter_ = (
+                C,
+                ratio,
+                scores,
+                paths,
+                n_iter,
+            )
+            return
+
+        def by_c_first(values: Array) -> Array:
+            return values[:, 0] if self.l1_ratios is None else values.swapaxes(1, 2)
+
+        labels = self.classes_[-len(self.coef_) :].tolist()
+        self.C_, self.l1_ratio_ = np.full(len(labels), C), np.full(len(labels), ratio)
+        self.scores_, self.n_iter_ = dict.fromkeys(labels, by_c_first(scores)), by_c_first(n_iter)[None]
+        self.coefs_paths_ = {label: by_c_first(paths[:, :, :, index]) for index, label in enumerate(labels)}
+
+
+def _best_of_each_fold(choice: Choice) -> tuple[Array, ...]:
+    errors = choice.stacked("fold_errors")
+    folds = np.arange(errors.shape[2])
+    return *np.unravel_index(errors.reshape(-1, len(folds)).argmin(axis=0), errors.shape[:2]), folds

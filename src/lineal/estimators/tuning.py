@@ -1,0 +1,191 @@
+"""What the cross-validated estimators share."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+from sklearn.utils import _safe_indexing
+
+from lineal.estimators.base import Fit, LinearEstimator, Training, with_parameters
+from lineal.estimators.parameters import as_count, as_grid, check_parameters
+from lineal.fitting.folds import Adapt, Folds, Score
+from lineal.fitting.grids import automatic_grid
+from lineal.fitting.regularisation import Regularisation
+from lineal.fitting.selection import Curve, extended
+from lineal.penalties.penalty import Penalty
+from lineal.runtime.arrays import Array
+from lineal.runtime.progress import progress
+from lineal.runtime.threads import own_threads
+from lineal.schema.arrays import check_length
+
+
+class Call(NamedTuple):
+    """The arguments of `fit`, as given."""
+
+    X: Any
+    y: Any
+    sample_weight: Any = None
+    offset: Any = None
+    exposure: Any = None
+
+    def take(self, rows: Array) -> "Call":
+        X = self.X.tocsr() if hasattr(self.X, "tocsr") else self.X
+        return Call(
+            *(
+                part if part is None or np.isscalar(part) else _safe_indexing(part, rows)
+                for part in (X, *self[1:])
+            )
+        )
+
+
+class Choice(NamedTuple):
+    """One curve for each candidate penalty, and the curve and the point on it that were chosen."""
+
+    curves: list[Curve]
+    candidate: int
+    point: int
+
+    @property
+    def strength(self) -> float:
+        return float(self.curves[self.candidate].strengths[self.point])
+
+    def stacked(self, field: str) -> Array:
+        """A field of the curves, by candidate first. One that was extended less is padded with NaN."""
+        parts = [getattr(curve, field) for curve in self.curves]
+        stack = np.full((len(parts), max(map(len, parts)), *parts[0].shape[1:]), np.nan)
+        for row, part in zip(stack, parts, strict=True):
+            row[: len(part)] = part
+        return stack
+
+
+@with_parameters
+class CrossValidated(LinearEstimator):
+    cv: Any = None
+    scoring: Any = None
+    rule: str = "min"
+    verbose: int = 0
+
+    _keeps_coefs = False
+    _shares_grid = False
+
+    def _candidates(self) -> Sequence[Regularisation]:
+        return [self._regularisation()]
+
+    def _grid(self, training: Training, penalty: Penalty) -> tuple[Array, bool]:
+        """The strengths, strongest first, and whether we chose them."""
+        if (count := as_count(self.alphas, "alphas")) is None:
+            return np.sort(as_grid(self.alphas, "alphas"))[::-1], False
+        return automatic_grid(
+            training.problem.source, training.response.loss, penalty, count, getattr(self, "eps", None)
+        ), True
+
+    def _adapt(self, training: Training) -> Adapt | None:
+        return None
+
+    def _fit_tuned(self, call: Call, groups: Any) -> Self:
+        check_parameters(self)
+        with own_threads(self.n_jobs):
+            training = self._prepare(*call, is_penalised=True)
+            with training.problem.naming_bad_values():
+                self._tune(training, call, groups)
+        return self
+
+    def _tune(self, training: Training, call: Call, groups: Any) -> None:
+        problem, response, candidates = training.problem, training.response, self._candidates()
+        penalties = [candidate.build(problem) for candidate in candidates]
+        grids = [self._grid(training, penalty) for penalty in penalties]
+        score = None if self.scoring is None else self._score(training, call)
+        splits = self._splits(training, call, groups)
+        folds = Folds(
+            problem, response.loss, self._settings(), splits, response.rows.kept, self._adapt(training), score
+        )
+        folds.share_moments(penalties[-1], len(grids[-1][0]))
+        curves = []
+        with progress("Cross-validating", self.verbose) as bar:
+            for candidate, (grid, is_automatic) in zip(candidates, grids, strict=True):
+
+                def evaluate(strengths: Array, candidate: Regularisation = candidate) -> Curve:
+                    return folds.curve(candidate, strengths, bar, self._keeps_coefs)
+
+                curve = evaluate(grid)
+                curves.append(
+                    extended(curve, evaluate, self._shares_grid or not candidate.l1_ratio)
+                    if is_automatic
+                    else curve
+                )
+            if self._shares_grid:
+                curves = [
+                    _completed(curve, curves, lambda s, c=c: folds.curve(c, s, bar, True))
+                    for curve, c in zip(curves, candidates, strict=True)
+                ]
+        best = int(np.argmin([np.nan_to_num(curve.error[curve.best()], nan=np.inf) for curve in curves]))
+        choice = Choice(curves, best, curves[best].chosen(self.rule))
+        fit = self._refit(training, candidates, choice, folds)
+        fit.solution.converged &= folds.converged
+        self._keep(training, fit)
+        self._set_choice(training, candidates, choice)
+
+    def _refit(
+        self, training: Training, candidates: Sequence[Regularisation], choice: Choice, folds: Folds
+    ) -> Fit:
+        return self._solve(training, candidates[choice.candidate], choice.strength, None, folds.moments)
+
+    def _set_choice(self, training: Training, candidates: Sequence[Regularisation], choice: Choice) -> None:
+        """Set `alpha_`, `alphas_`, `l1_ratio_`, and the error by strength and fold."""
+        several = slice(None) if len(candidates) > 1 else 0
+        self.alpha_, self.l1_ratio_ = choice.strength, candidates[choice.candidate].l1_ratio
+        self.alphas_, self.error_path_ = (
+            choice.stacked("strengths")[several],
+            choice.stacked("fold_errors")[several],
+        )
+
+    def _splits(self, training: Training, call: Call, groups: Any) -> Any:
+        rows, classes = training.response.rows, training.response.classes
+        if groups is not None:
+            check_length(len(groups), rows.n_rows, "groups")
+        if groups is not None and (self.cv is None or isinstance(self.cv, int | np.integer)):
+            # A plain K-fold would ignore the groups, and leak between the rows of one.
+            from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
+
+            splitter = (GroupKFold if classes is None else StratifiedGroupKFold)(self.cv or 5)
+        else:
+            splitter = check_cv(
+                self.cv, None if classes is None else np.arange(2), classifier=classes is not None
+            )
+        y = call.y if hasattr(call.y, "shape") and classes is None else np.asarray(call.y)
+        return splitter.split(
+            rows.X, y if classes is None or rows.kept is not None else training.response.y, groups
+        )
+
+    def _score(self, training: Training, call: Call) -> Score:
+        """Errors from a scikit-learn scorer: its scores, negated."""
+        scorer = check_scoring(self, self.scoring)
+        if training.offsets.offset is True or training.offsets.exposure is True:
+            raise ValueError("With scoring=, give the offset or exposure as the name of a column of X.")
+
+        def score(rows: Array, coefs: Array) -> Array:
+            held_out, model = call.take(rows), copy.copy(self)
+            weights = (
+                {} if np.ndim(held_out.sample_weight) == 0 else {"sample_weight": held_out.sample_weight}
+            )
+            errors = []
+            for coef in coefs:
+                model._set_model(training, training.response.loss, coef)
+                errors.append(-scorer(model, held_out.X, held_out.y, **weights))
+            return np.array(errors)
+
+        return score
+
+
+def _completed(curve: Curve, curves: list[Curve], evaluate: Any) -> Curve:
+    """With the strengths that the other curves were extended to."""
+    highest = max(curves, key=lambda other: other.strengths[0]).strengths
+    lowest = min(curves, key=lambda other: other.strengths[-1]).strengths
+    if len(stronger := highest[highest > curve.strengths[0] * (1 + 1e-9)]):
+        curve = evaluate(stronger).joined(curve)
+    if len(weaker := lowest[lowest < curve.strengths[-1] * (1 - 1e-9)]):
+        curve = curve.joined(evaluate(weaker))
+    return curve

@@ -1,0 +1,1 @@
+"""From checked input to coefficients: the choice of route, paths and folds."""

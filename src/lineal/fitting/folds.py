@@ -1,0 +1,197 @@
+"""Cross-validation of a path. Rows are checked and encoded once; all else is learned within each fold."""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+
+from lineal.fitting import costs
+from lineal.fitting.problem import Problem
+from lineal.fitting.regularisation import Regularisation
+from lineal.fitting.routes import moments_skip, solve_path
+from lineal.fitting.selection import Curve
+from lineal.fitting.settings import Settings
+from lineal.losses.loss import Loss
+from lineal.penalties.penalty import Penalty
+from lineal.runtime.arrays import Array
+from lineal.runtime.progress import Bar
+from lineal.runtime.threads import parallel_map, spans
+from lineal.solvers.least_squares import Moments, residuals, response_centre
+from lineal.solvers.objective import Objective
+from lineal.sources.base import Block
+from lineal.sources.memory import MemorySource
+
+# From the rows to be fitted, the penalty and its weakest strength: those rows as reweighted, and their loss.
+Adapt = Callable[[MemorySource, Penalty, float], tuple[MemorySource, Loss]]
+# From the held-out rows' numbers in X and the coefficients by strength: errors.
+Score = Callable[[Array, Array], Array]
+
+_SHARED_PASS = 4e6  # A pass this costly keeps all cores busy by itself.
+
+
+@dataclass
+class _Fold:
+    train: Array
+    test: Array
+    train_moments: Moments | None = None
+    test_moments: Moments | None = None
+    loss: Loss | None = None
+    start: tuple[float, Array] | None = None  # The last strength, and its coefficients.
+
+
+class Folds:
+    """`splits` number the rows of X, including those of weight zero."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        loss: Loss,
+        settings: Settings,
+        splits: Iterable[tuple[Array, Array]],
+        kept: Array | None,
+        adapt: Adapt | None = None,
+        score: Score | None = None,
+    ) -> None:
+        self._problem, self._loss, self._settings = problem, loss, settings
+        self._kept, self._adapt, self._score = kept, adapt, score
+        self._folds = [_Fold(_among(kept, train), _among(kept, test)) for train, test in splits]
+        if not self._folds or not all(len(fold.train) and len(fold.test) for fold in self._folds):
+            raise ValueError(
+                "cv must give at least one split, each with training and test rows of positive weight."
+            )
+        self.moments: Moments | None = None  # Of all rows.
+        self.converged, self.n_iter = True, 1
+
+    def share_moments(self, penalty: Penalty, n_strengths: int) -> None:
+        """If the test sets partition the rows, one pass gives every fold's training and test moments."""
+        source, folds = self._problem.source, self._folds
+        skip = moments_skip(source, self._loss, penalty, self._settings, n_strengths * len(folds))
+        size = len(folds) * source.design.n_columns * (source.design.n_columns - (skip or 0))
+        if skip is None or self._adapt or size > 1e8 or not _is_partition(folds, source.n_rows):
+            return
+        centre = response_centre(source)
+        parts = [Moments.of(source.take(fold.test), skip, centre) for fold in folds]
+        # Sums of the other parts, since the total less one part could cancel.
+        before, after = _running_sums(parts), _running_sums(parts[::-1])[::-1]
+        for index, fold in enumerate(folds):
+            others = [*before[max(0, index - 1) : index], *after[index + 1 : index + 2]]
+            fold.train_moments, fold.test_moments = _running_sums(others)[-1], parts[index]
+        self.moments = after[0].through(source)
+
+    def curve(
+        self, regularisation: Regularisation, strengths: Array, bar: Bar, keep_coefs: bool = False
+    ) -> Curve:
+        source, folds = self._problem.source, self._folds
+        bar.expect(len(folds) * len(strengths))
+        run = functools.partial(self._run, regularisation, strengths, bar, keep_coefs)
+        is_tall = source.n_rows > source.design.n_columns
+        if self.moments or (
+            is_tall and not _SHARED_PASS / 20 < costs.pass_cost(Objective(source, self._loss)) < _SHARED_PASS
+        ):
+            results = [run(fold) for fold in folds]
+        else:
+            results = parallel_map(run, folds)
+        errors, coefs = (np.stack(part, axis=1) for part in zip(*results, strict=True))
+        spread = errors.std(axis=1, ddof=1) if len(folds) > 1 else np.zeros(len(errors))
+        return Curve(strengths, errors.mean(axis=1), spread / np.sqrt(len(folds)), errors, coefs)
+
+    def _run(
+        self, regularisation: Regularisation, strengths: Array, bar: Bar, keep_coefs: bool, fold: _Fold
+    ) -> tuple[Array, Array]:
+        problem, loss = self._problem, self._loss
+        train = problem.source.take(fold.train)
+        moments = fold.train_moments and fold.train_moments.through(train)
+        penalty = regularisation.build(problem, train, moments and moments.gram)
+        if self._adapt:
+            train, loss = self._adapt(train, penalty, strengths[-1])
+            loss = fold.loss = fold.loss or loss
+            penalty = regularisation.build(problem, train)
+        start = fold.start if fold.start is not None and fold.start[0] > strengths[0] else None
+        coefs = []
+        for solution in solve_path(
+            train, loss, penalty, strengths.tolist(), self._settings, start and start[1], moments
+        ):
+            self.converged &= solution.converged
+            self.n_iter = max(self.n_iter, solution.n_iter)
+            coefs.append(solution.coef)
+            bar.advance()
+        fold.start = strengths[-1], coefs[-1]
+        stacked = np.array(coefs)
+        self._average_unseen_levels(train, stacked)
+        if self._score:
+            errors = self._score(fold.test if self._kept is None else self._kept[fold.test], stacked)
+        else:
+            errors = self._deviance(fold, loss, stacked)
+        return errors, stacked if keep_coefs else stacked[:, :0]
+
+    def _average_unseen_levels(self, train: MemorySource, coefs: Array) -> None:
+        """A level with no training rows in this fold gets what it would get at predict."""
+        if not (widths := train.design.factor_widths):
+            return
+        (totals,) = train.reduce(
+            lambda block: (block.design.rmatvec(_weights(block)),), train.design.n_columns
+        )
+        for stop, width in zip(np.cumsum(widths), widths, strict=True):
+            shares, effects = totals[stop - width : stop] / train.total_weight, coefs[:, stop - width : stop]
+            effects[:, shares == 0] = np.einsum("l,slo->so", shares, effects)[:, None]
+
+    def _deviance(self, fold: _Fold, loss: Loss, coefs: Array) -> Array:
+        """The weighted mean on the held-out rows; for least squares, the mean squared error."""
+        test = self._problem.source.take(fold.test)
+        if (
+            fold.test_moments is not None
+            and (squares := fold.test_moments.residual_squares(coefs)) is not None
+        ):
+            return squares.mean(axis=1) / test.total_weight
+        outputs = coefs.shape[2]
+
+        def task(block: Block) -> tuple[Array]:
+            totals = []
+            for first, last in spans(len(coefs), max(1, 32 // outputs)):
+                if test.n_targets > 1:
+                    totals += [
+                        np.dot(_weights(block), residuals(block, c) ** 2).mean() for c in coefs[first:last]
+                    ]
+                    continue
+                etas = np.asfortranarray(
+                    block.with_offset(block.design.matvec(np.hstack(list(coefs[first:last]))))
+                )
+                for eta in np.hsplit(etas, last - first):
+                    totals.append(
+                        2 * loss.evaluate(eta if outputs > 1 else eta[:, 0], block.y, block.weights)[0]
+                    )
+            return (np.array(totals),)
+
+        return test.reduce(task, row_cost=test.design.row_cost * len(coefs))[0] / test.total_weight
+
+
+def _weights(block: Block) -> Array:
+    return np.ones(len(block.y)) if block.weights is None else block.weights.copy()
+
+
+def _among(kept: Array | None, rows: Array) -> Array:
+    """The places, among the kept rows, of those of `rows` that are kept."""
+    rows = np.asarray(rows)
+    rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.intp, copy=False)
+    if kept is None:
+        return rows
+    places = np.minimum(np.searchsorted(kept, rows), len(kept) - 1)
+    return places[kept[places] == rows]
+
+
+def _is_partition(folds: Sequence[_Fold], n_rows: int) -> bool:
+    def covers_once(*parts: Array) -> bool:
+        is_seen = np.zeros(n_rows, bool)
+        for part in parts:
+            is_seen[part] = True
+        return sum(map(len, parts)) == n_rows and bool(is_seen.all())
+
+    return covers_once(*(fold.test for fold in folds)) and all(
+        covers_once(fold.train, fold.test) for fold in folds
+    )
+
+
+def _running_sums(parts: Sequence[Moments]) -> list[Moments]:
+    return list(accumulate(parts, Moments.plus))

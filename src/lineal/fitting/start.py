@@ -1,0 +1,67 @@
+"""Where an iteration begins."""
+
+import numpy as np
+
+from lineal.losses.links import Log
+from lineal.penalties.penalty import Penalty
+from lineal.runtime.arrays import Array, scale_rows
+from lineal.solvers.least_squares import Moments, least_squares
+from lineal.solvers.objective import Objective
+from lineal.sources.base import Block
+
+
+def null_model(objective: Objective) -> tuple[Array, float]:
+    """Coefficients with only an intercept, and the loss of a constant model."""
+    source, loss = objective.source, objective.loss
+    bare = source.without_columns()
+
+    def sums(block: Block) -> tuple[Array, float]:
+        if block.offset is None:
+            return loss.response_sum(block.y, block.weights), 0.0
+        offset = np.exp(block.offset) if loss.link == Log() else block.offset
+        return loss.response_sum(block.y, block.weights), scale_rows(offset, block.weights).sum()
+
+    total, offset = bare.reduce(sums)
+    mean, offset = total / source.total_weight, offset / source.total_weight
+    if source.has_offset and loss.link == Log():
+        offset = np.log(offset)
+    coef = np.zeros(objective.size)
+    for guess in (
+        mean,
+        np.abs(mean),
+        np.full(len(mean), 0.5),
+    ):  # A Gaussian mean may be outside the link's range.
+        eta = np.atleast_1d(loss.link.link(np.maximum(guess, 1e-300) if len(guess) > 1 else guess)) - offset
+        for lift in _lifts(objective):
+            value = _constant_loss(objective, eta + lift)
+            if np.isfinite(value + eta.sum()):
+                coef[-len(eta) :] = eta + lift
+                return coef, value
+    raise ValueError(f"No constant mean suits the {loss.family.name} family with this link and offset.")
+
+
+def _lifts(objective: Objective) -> list[float]:
+    """Changes of the intercept to try, in case the offset takes some rows out of the link's domain."""
+    if not objective.source.has_offset:
+        return [0.0]
+    return [0.0, *(sign * 4.0**power for power in range(-10, 20) for sign in (1, -1))]
+
+
+def _constant_loss(objective: Objective, eta: Array) -> float:
+    def task(block: Block) -> tuple[float]:
+        predictor = np.full((len(block.y), len(eta)) if len(eta) > 1 else len(block.y), eta, order="F")
+        return (objective.loss.evaluate(block.with_offset(predictor), block.y, block.weights)[0],)
+
+    return objective.source.without_columns().reduce(task)[0]
+
+
+def imitate_intercept(objective: Objective, intercept: float) -> Array:
+    """For a link that is undefined at zero, in a model without an intercept: slopes that come near one."""
+    source = objective.source
+
+    def task(block: Block) -> tuple[Array]:
+        return (block.design.rmatvec(scale_rows(np.full(len(block.y), intercept), block.weights)),)
+
+    moments = Moments.of(source)
+    moments = Moments(moments.gram, source.reduce(task)[0][:, None], moments.squares, moments.centre)
+    return least_squares(source, moments, Penalty(np.eye(objective.size)[-1]), refine=False).coef.ravel()

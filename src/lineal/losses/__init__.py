@@ -1,0 +1,1 @@
+"""What is summed over rows. A loss sees the linear predictor, never X."""

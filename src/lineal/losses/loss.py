@@ -1,0 +1,110 @@
+"""A family and a link make a loss: half the deviance, as a function of the linear predictor."""
+
+import numpy as np
+
+from lineal.losses import formulas
+from lineal.losses.families import GAUSSIAN, Binomial, Family, Multinomial, NegativeBinomial, Tweedie
+from lineal.losses.links import IDENTITY, Link, Log, Logit, Softmax
+from lineal.runtime.arrays import Array, scale_rows
+
+_TINY = 1e-300
+
+
+class Loss:
+    """Any family with any link. The curvature is the expected one, which is never negative."""
+
+    n_outputs = 1
+    cost = 80.0  # Per row, in the units of `Design.row_cost`.
+    has_observed_curvature = False
+
+    def __init__(self, family: Family, link: Link) -> None:
+        self.family, self.link = family, link
+        self.is_quadratic = family == GAUSSIAN and link == IDENTITY
+
+    def evaluate(self, eta: Array, y: Array, weights: Array | None) -> tuple[float, Array, Array]:
+        """The weighted sum, and each row's weighted slope and curvature. NaN outside the domain."""
+        mean, rate = self.link.inverse(eta), self.link.inverse_derivative(eta)
+        if isinstance(self.family, Binomial):
+            rest = self.link.complement(eta)
+            deviance, variance = self.family.deviance(y, mean, rest), mean * rest
+            residual = (1 - y) * mean - y * rest
+        else:
+            deviance, variance, residual = self.family.deviance(y, mean), self.family.variance(mean), mean - y
+        gain = scale_rows(rate / np.maximum(variance, _TINY), weights)
+        return 0.5 * float(scale_rows(deviance, weights).sum()), gain * residual, gain * rate
+
+    def response_sum(self, y: Array, weights: Array | None) -> Array:
+        """The weighted sum of the response, on the scale of the mean: one entry per output."""
+        return np.atleast_1d(scale_rows(y, weights).sum(axis=0))
+
+    @property
+    def can_separate(self) -> bool:
+        """Whether some responses are fitted best by an infinite `eta`."""
+        low, _, closed = self.family.response_range
+        return closed and low > -np.inf
+
+
+class ClosedFormLoss(Loss):
+    """One of `formulas`, compiled. The curvature is the observed one."""
+
+    cost = 6.0
+    has_observed_curvature = True
+
+    def __init__(self, family: Family, link: Link, formula: formulas.Formula, parameter: float = 0.0) -> None:
+        super().__init__(family, link)
+        self.formula, self.parameter = formula, parameter
+
+    def evaluate(self, eta: Array, y: Array, weights: Array | None) -> tuple[float, Array, Array]:
+        slope, curvature = np.empty(len(eta)), np.empty(len(eta))
+        value = formulas.compiled(self.formula)(eta, y, weights, self.parameter, slope, curvature)
+        return value, slope, curvature
+
+
+class MultinomialLoss(Loss):
+    """Softmax cross-entropy. In place of a curvature it returns the class probabilities."""
+
+    can_separate = has_observed_curvature = True
+
+    def __init__(self, n_classes: int) -> None:
+        super().__init__(Multinomial(), Softmax())
+        self.n_outputs, self.cost = n_classes, 20.0 + 4.0 * n_classes
+
+    def evaluate(self, eta: Array, y: Array, weights: Array | None) -> tuple[float, Array, Array]:
+        odds = np.subtract(eta.T, eta.max(axis=1), order="C")  # Classes first, so that loops run over rows.
+        flat = odds.reshape(-1)
+        observed = y.astype(np.intp) * len(y) + np.arange(len(y))
+        margin = flat.take(observed)
+        formulas.exponentiate(flat)
+        total = odds.sum(axis=0)
+        odds *= 1 / total
+        slope = odds.copy()
+        slope.reshape(-1)[observed] -= 1
+        if weights is not None:
+            slope *= weights
+        return float(scale_rows(np.log(total) - margin, weights).sum()), slope.T, odds.T
+
+    def response_sum(self, y: Array, weights: Array | None) -> Array:
+        return np.bincount(y.astype(np.intp), weights, self.n_outputs).astype(np.float64)
+
+
+def make_loss(family: Family, link: Link, proportions: bool = True) -> Loss:
+    """The fastest form of this pair. Without `proportions`, a binomial response is 0 or 1."""
+    match family, link:
+        case Tweedie(power=0), _ if link == IDENTITY:
+            return ClosedFormLoss(family, link, formulas.squared_error)
+        case Binomial(), Logit():
+            return ClosedFormLoss(
+                family, link, formulas.logistic_proportion if proportions else formulas.logistic
+            )
+        case Tweedie(power=1), Log():
+            return ClosedFormLoss(family, link, formulas.poisson_log)
+        case Tweedie(power=2), Log():
+            return ClosedFormLoss(family, link, formulas.gamma_log)
+        case Tweedie(power=power), Log() if 1 < power < 2:
+            return ClosedFormLoss(family, link, formulas.tweedie_log, power)
+        case NegativeBinomial(theta=theta), Log():
+            return ClosedFormLoss(family, link, formulas.negative_binomial_log, theta)
+    return Loss(family, link)
+
+
+SQUARED_ERROR = make_loss(GAUSSIAN, IDENTITY)

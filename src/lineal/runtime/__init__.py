@@ -1,0 +1,1 @@
+"""Threads, compilation and errors: what every layer stands on."""

@@ -1,0 +1,25 @@
+"""The functions that loss formulas are written in.
+
+Here they act on whole arrays of any array-API library. Inside a kernel, `vector_math` gives the
+same names a scalar meaning. One formula therefore serves both.
+"""
+
+from typing import Any
+
+
+def exp(x: Any) -> Any:
+    return x.__array_namespace__().exp(x)
+
+
+def log(x: Any) -> Any:
+    """The logarithm, but finite at zero, so that `y * log(y)` is zero there."""
+    xp = x.__array_namespace__()
+    return xp.log(xp.clip(x, 2.0**-1023, None))
+
+
+def log1p(x: Any) -> Any:
+    return x.__array_namespace__().log1p(x)
+
+
+def where(condition: Any, chosen: Any, otherwise: Any) -> Any:
+    return condition.__array_namespace__().where(condition, chosen, otherwise)

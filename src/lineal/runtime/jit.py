@@ -1,0 +1,84 @@
+"""The one way to compile a loop: serial, without the GIL, cached on disk, and on first use.
+
+Numba notices a change only in a kernel's own file. So a kernel calls helpers from its own file
+or from `elementwise`, whose source is part of every cache key.
+"""
+
+import functools
+import hashlib
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered and fused. NaN and infinity must survive: they reveal bad input.
+_FAST_MATH = {"reassoc", "contract", "nsz"}
+_unregistered: list[tuple[Callable[..., Any], dict[str, Any]]] = []
+_lock = threading.Lock()
+
+
+def _options(exact: bool) -> dict[str, Any]:
+    return {"fastmath": False if exact else _FAST_MATH, "error_model": "numpy"}
+
+
+class Kernel:
+    """A function that is compiled when first called, so that importing it does not load Numba."""
+
+    def __init__(self, function: Callable[..., Any], exact: bool = False) -> None:
+        self._function = function
+        self._exact = exact
+        self._run: Callable[..., Any] = self._compile_and_run
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._run(*arguments)
+
+    def _compile_and_run(self, *arguments: Any) -> Any:
+        with _lock:
+            if self._run == self._compile_and_run:
+                self._run = _compile(self._function, self._exact)
+        return self._run(*arguments)
+
+
+def kernel(function: Callable[..., Any]) -> Kernel:
+    return Kernel(function)
+
+
+def exact_kernel(function: Callable[..., Any]) -> Kernel:
+    """A kernel whose arithmetic runs exactly as written."""
+    return Kernel(function, exact=True)
+
+
+def helper(function: Function) -> Function:
+    """A plain function that kernels may call too."""
+    _unregistered.append((function, _options(exact=False)))
+    return function
+
+
+def exact_helper(function: Function) -> Function:
+    _unregistered.append((function, _options(exact=True)))
+    return function
+
+
+@functools.cache
+def _elementwise_digest() -> str:
+    from lineal.runtime import vector_math
+
+    return hashlib.sha256(Path(vector_math.__file__).read_bytes()).hexdigest()[:8]
+
+
+def _compile(function: Callable[..., Any], exact: bool) -> Callable[..., Any]:
+    import numba
+    from numba.extending import register_jitable
+
+    while _unregistered:
+        plain, options = _unregistered.pop()
+        register_jitable(forceinline=True, **options)(plain)
+    function.__qualname__ += f"_{_elementwise_digest()}"
+    compiled = numba.njit(function, nogil=True, **_options(exact))
+    try:
+        compiled.enable_caching()
+    except RuntimeError:  # No folder is writable: compile in every process.
+        return compiled
+    return compiled

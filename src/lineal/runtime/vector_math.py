@@ -1,0 +1,83 @@
+"""Scalar forms of `elementwise` without branches or calls, which LLVM turns into SIMD code.
+
+The C library's `exp` and `log` stop a loop from being vectorised. These are within a few units in
+the last place of them.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from numba import float64, int64
+from numba.extending import intrinsic, overload
+
+from lineal.runtime import elementwise
+from lineal.runtime.elementwise import log
+
+_OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # 32 leading bits, and the rest
+_ROUNDER = 1.5 * 2.0**52  # Adding this leaves the nearest integer in the low bits.
+_ROUNDER_BITS = 0x4338000000000000
+_SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
+_ATANH_SERIES = tuple(2 / k for k in range(21, 0, -2))
+
+
+def _reinterpret(source: Any, target: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(target))
+
+    return intrinsic(lambda typing_context, value: (target(source), generate))
+
+
+_bits, _from_bits = _reinterpret(float64, int64), _reinterpret(int64, float64)
+
+
+def _in_kernels(function: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    return overload(function, jit_options=_OPTIONS, strict=False)
+
+
+@_in_kernels(elementwise.where)
+def _where(condition: Any, chosen: Any, otherwise: Any) -> Any:
+    return lambda condition, chosen, otherwise: chosen if condition else otherwise
+
+
+@_in_kernels(elementwise.exp)
+def _exp(x: Any) -> Any:
+    def scalar(x: float) -> float:
+        bounded = -708.0 if x < -708.0 else x
+        rounded = bounded * 1.4426950408889634 + _ROUNDER
+        power = rounded - _ROUNDER
+        rest = bounded - power * _LN2_HIGH - power * _LN2_LOW
+        series = 0.0
+        for term in _EXP_SERIES:
+            series = series * rest + term
+        result = series * _from_bits((_bits(rounded) + 1023) << 52)
+        return math.inf if x > 709.0 else result
+
+    return scalar
+
+
+@_in_kernels(elementwise.log)
+def _log(x: Any) -> Any:
+    def scalar(x: float) -> float:
+        # The bias keeps the shifted value positive: AVX2 has no signed 64-bit shift.
+        exponent = (((_bits(x) - _SQRT_HALF_BITS + (1023 << 52)) >> 52) & 0xFFF) - 1023
+        mantissa = _from_bits(_bits(x) - (exponent << 52))
+        power = _from_bits(exponent + _ROUNDER_BITS) - _ROUNDER
+        ratio = (mantissa - 1.0) / (mantissa + 1.0)
+        series = 0.0
+        for term in _ATANH_SERIES:
+            series = series * (ratio * ratio) + term
+        return power * _LN2_HIGH + (ratio * series + power * _LN2_LOW) + 0.0 * x  # NaN stays NaN.
+
+    return scalar
+
+
+@_in_kernels(elementwise.log1p)
+def _log1p(x: Any) -> Any:
+    def scalar(x: float) -> float:
+        rounded = 1.0 + x
+        return log(rounded) + (x - (rounded - 1.0)) / rounded
+
+    return scalar

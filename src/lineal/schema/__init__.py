@@ -1,0 +1,1 @@
+"""What the columns of X mean, learned in training and applied again at predict."""

@@ -1,0 +1,106 @@
+"""Arrays and sparse matrices as X, and the vectors that go with them."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from lineal.runtime.arrays import Array
+from lineal.runtime.errors import counted
+
+
+def is_sparse(value: Any) -> bool:
+    sparse = sys.modules.get("scipy.sparse")  # If it was never imported, nothing can be sparse.
+    return sparse is not None and sparse.issparse(value)
+
+
+def as_real(values: Any, name: str) -> Array:
+    """Real numbers of any shape, copied only if they are not yet an array of them. Times become days."""
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.astype(np.float64).filled(np.nan)
+    array = np.asarray(values)
+    if array.dtype.kind in "fiub":
+        return array
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported, and {name} is complex.")
+    if array.dtype.kind in "Mm":
+        since = array - np.datetime64(0, "D") if array.dtype.kind == "M" else array
+        return since / np.timedelta64(1, "D")
+    if array.dtype.kind == "O" and (pandas := sys.modules.get("pandas")):
+        array = np.where(pandas.isna(array), np.nan, array)
+    try:
+        return array.astype(np.float64)
+    except ValueError as error:
+        advice = " To fit text columns, pass a data frame." if name == "X" else ""
+        raise ValueError(f"{name} must hold numbers ({error}).{advice}") from None
+
+
+def as_matrix(X: Any) -> Any:
+    """A 2-D array, or a CSR matrix of floats."""
+    X = X if is_sparse(X) else as_real(X, "X")
+    if X.ndim != 2:
+        raise ValueError(
+            f"Expected a 2D array for X, got {X.ndim}D with shape {X.shape}. Reshape your data with "
+            "X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
+        )
+    check_shape(X.shape)
+    if isinstance(X, np.ndarray):
+        return X
+    if X.dtype.kind == "c":
+        raise ValueError("Complex data not supported, and X is complex.")
+    return (X if X.dtype in (np.float32, np.float64) else X.astype(np.float64)).tocsr()
+
+
+def check_shape(shape: tuple[int, int]) -> None:
+    if not shape[0]:
+        raise ValueError(f"X has no rows: 0 sample(s) (shape={shape}) while a minimum of 1 is required.")
+    if not shape[1]:
+        raise ValueError(f"X has no columns: 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+
+
+def as_floats(values: Any, name: str) -> Array:
+    return np.asarray(as_real(values, name), np.float64, order="C")
+
+
+def check_finite(values: Array, name: str) -> None:
+    with np.errstate(all="ignore"):
+        if np.isfinite(values.sum()):
+            return
+    for what, is_bad in (("missing values (NaN)", np.isnan), ("infinity", np.isinf)):
+        if count := np.count_nonzero(is_bad(values)):
+            raise ValueError(
+                f"{name} contains {what} in {counted(int(count), 'row')}. Drop or fill those rows."
+            )
+
+
+def check_length(length: int, n_rows: int, name: str) -> None:
+    if length != n_rows:
+        raise ValueError(
+            f"X has {counted(n_rows, 'row')} but {name} has {length:,}: inconsistent numbers of samples."
+        )
+
+
+def per_row(values: Any, n_rows: int, name: str) -> Array:
+    """One float for each row, from a vector or a single number."""
+    array = as_floats(values, name)
+    if array.ndim > 1:
+        raise ValueError(f"{name} must be one number or a vector; got shape {array.shape}.")
+    if array.ndim == 0:
+        return np.full(n_rows, array)
+    check_length(len(array), n_rows, name)
+    return array
+
+
+def as_weights(sample_weight: Any, n_rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    weights = per_row(sample_weight, n_rows, "sample_weight")
+    check_finite(weights, "sample_weight")
+    if weights.min() < 0:
+        count = int(np.count_nonzero(weights < 0))
+        raise ValueError(
+            f"sample_weight is negative in {counted(count, 'row')}. Weights must be zero or more."
+        )
+    if not weights.any():
+        raise ValueError("Every sample weight is zero, so there are no rows to fit.")
+    return weights

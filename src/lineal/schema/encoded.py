@@ -1,0 +1,87 @@
+"""X as numbers and codes: what a schema gives to a design for fitting, or to a model for predicting."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lineal.runtime.arrays import Array
+from lineal.runtime.errors import counted, listing
+from lineal.runtime.threads import spans
+
+REFERENCE, UNSEEN = -1, -2
+_LARGEST = 1e150  # Squares of larger numbers overflow.
+_ADVICE = "Drop or fill those rows."
+
+
+class Codes(NamedTuple):
+    """A factor, or its product with a number. Row i switches on coefficient `positions[lookup[codes[i]]]`."""
+
+    codes: Array
+    lookup: Array  # May also hold REFERENCE or UNSEEN.
+    positions: Array
+    shares: Array  # Of the training weight, per coefficient: an unseen level gets the effects' mean.
+    values: Array | None = None
+
+    @property
+    def width(self) -> int:
+        return len(self.positions)
+
+
+class Encoded(NamedTuple):
+    numbers: Any  # A 2-D array or a CSR matrix.
+    positions: Array | None = None  # Of each number's coefficient; None if there are only numbers, in order.
+    factors: Sequence[Codes] = ()
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.numbers.shape[0])
+
+    def times(self, coef: Array) -> Array:
+        """The product with coefficients that have one row per position."""
+        numbers, slopes = self.numbers, coef if self.positions is None else coef[self.positions]
+        if isinstance(numbers, np.ndarray) and numbers.dtype != np.float64:
+            pieces = spans(len(numbers), max(1, 100_000 // max(1, len(slopes))))
+            result = np.concatenate(
+                [numbers[start:stop].astype(np.float64) @ slopes for start, stop in pieces]
+            )
+        else:
+            result = numbers @ slopes
+        for factor in self.factors:
+            effects = coef[factor.positions]
+            effects = np.concatenate([effects, [factor.shares @ effects, np.zeros(coef.shape[1:])]])
+            effects = effects[factor.lookup].take(factor.codes, axis=0)
+            result += effects if factor.values is None else (effects.T * factor.values).T
+        return result
+
+    def check_finite(self, names: Sequence[str], rows: Array | None = None) -> None:
+        """Raise an error that names the columns with missing, infinite or overflowing values.
+
+        This is slow, and runs only after a product has come out as NaN or infinite.
+        """
+        numbers = self.numbers if rows is None else self.numbers[rows]
+        for what, is_bad, advice in (
+            ("missing values (NaN)", np.isnan, _ADVICE),
+            ("infinity", np.isinf, _ADVICE),
+            (
+                f"values beyond {_LARGEST:g}",
+                lambda values: np.abs(values) > np.float64(_LARGEST),
+                "Rescale them.",
+            ),
+        ):
+            if isinstance(numbers, np.ndarray):
+                counts = is_bad(numbers).sum(axis=0)
+            else:
+                counts = np.bincount(numbers.indices[is_bad(numbers.data)], minlength=numbers.shape[1])
+            if counts.any():
+                bad = np.flatnonzero(counts)
+                positions = bad if self.positions is None else self.positions[bad]
+                raise bad_values(
+                    what, [(names[p], counts[j]) for p, j in zip(positions, bad, strict=True)], advice
+                )
+
+
+def bad_values(what: str, counts: Sequence[tuple[Any, int]], advice: str = _ADVICE) -> ValueError:
+    places = ", ".join(f"{listing([name])} ({counted(int(count), 'row')})" for name, count in counts[:8])
+    more = f" and {len(counts) - 8:,} more" if len(counts) > 8 else ""
+    return ValueError(f"X contains {what} in column{'s' * (len(counts) > 1)} {places}{more}. {advice}")

@@ -1,0 +1,1 @@
+"""Optimisers. They see sums over rows, never how rows are stored or where they live."""

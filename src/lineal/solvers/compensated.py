@@ -1,0 +1,91 @@
+"""X.T @ W @ (y - X @ coef) in twice the working precision, for iterative refinement.
+
+A number is carried as an unevaluated sum of two floats. Sums and products are split into their rounded
+result and its exact error, after Knuth and Dekker.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from lineal.runtime.arrays import Array, frozen
+from lineal.runtime.jit import exact_helper, exact_kernel
+from lineal.sources.base import Block, Source
+
+
+def exact_correlation(source: Source, coef: Array) -> Array:
+    """With one column per target, as `coef` has."""
+
+    def task(block: Block) -> tuple[_Doubled]:
+        matrix, count = block.design.unshifted(), block.design.n_rows
+        rows = [
+            frozen(a) for a in (matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data)
+        ]
+        weights = np.ones(count) if block.weights is None else block.weights.copy()
+        offset = np.zeros(count) if block.offset is None else block.offset.copy()
+        high, low = np.zeros(coef.shape[::-1]), np.zeros(coef.shape[::-1])
+        for target, y in enumerate(block.y.reshape(count, -1).T):
+            arguments = block.design.shift, y.copy(), offset, weights, coef[:, target].copy()
+            _correlate(*rows, *arguments, high[target], low[target])
+        return (_Doubled(high, low),)
+
+    (total,) = source.reduce(task, coef.size)
+    return (total.high + total.low).T
+
+
+class _Doubled:
+    def __init__(self, high: Array, low: Array) -> None:
+        self.high, self.low = high, low
+
+    def __add__(self, other: "_Doubled") -> "_Doubled":
+        high, error = _two_sum(self.high, other.high)
+        return _Doubled(high, self.low + other.low + error)
+
+
+@exact_helper
+def _two_sum(a: Any, b: Any) -> tuple[Any, Any]:
+    total = a + b
+    from_b = total - a
+    return total, (a - (total - from_b)) + (b - from_b)
+
+
+@exact_helper
+def _add_product(high: float, low: float, a: float, b: float, b_low: float) -> tuple[float, float]:
+    """(high, low) + a * (b, b_low)."""
+    a_head, b_head = 134217729.0 * a, 134217729.0 * b  # 2**27 + 1 splits a float into two halves.
+    a_head, b_head = a_head - (a_head - a), b_head - (b_head - b)
+    a_tail, b_tail, product = a - a_head, b - b_head, a * b
+    product_error = a_head * b_head - product + a_head * b_tail + a_tail * b_head + a_tail * b_tail
+    total, sum_error = _two_sum(high, product)
+    return total, low + (sum_error + product_error + a * b_low)
+
+
+@exact_kernel
+def _correlate(
+    starts: Array,
+    columns: Array,
+    data: Array,
+    shift: Array,
+    y: Array,
+    offset: Array,
+    weights: Array,
+    coef: Array,
+    high: Array,
+    low: Array,
+) -> None:
+    """The rows are the user's own, since shifting them would round. The shift is applied to the sums."""
+    base = base_low = 0.0
+    for j in range(len(coef)):
+        base, base_low = _add_product(base, base_low, shift[j], coef[j], 0.0)
+    for i in range(len(y)):
+        residual, rest = _two_sum(y[i], -offset[i])
+        residual, rest = _add_product(residual, rest, 1.0, base, base_low)
+        for entry in range(starts[i], starts[i + 1]):
+            residual, rest = _add_product(residual, rest, -data[entry], coef[columns[entry]], 0.0)
+        residual, rest = _two_sum(residual, rest)
+        residual, rest = _add_product(0.0, 0.0, weights[i], residual, rest)
+        for entry in range(starts[i], starts[i + 1]):
+            j = columns[entry]
+            high[j], low[j] = _add_product(high[j], low[j], data[entry], residual, rest)
+    for j in range(len(coef) - 1):
+        high[j], low[j] = _add_product(high[j], low[j], -shift[j], high[-1], low[-1])

@@ -1,0 +1,132 @@
+"""Which Hessian a solver works with, and when a better one pays for itself."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lineal.penalties.penalty import Penalty
+from lineal.runtime.arrays import Array
+from lineal.runtime.errors import NonFiniteError
+from lineal.solvers.factor import Factor
+from lineal.solvers.hessian import Hessian
+from lineal.solvers.objective import Objective
+
+Solve = Callable[[Array], Array]
+
+
+class Rung(NamedTuple):
+    """One way to measure curvature: on which rows, how fully, and at what cost in passes."""
+
+    objective: Objective
+    cost: float
+    is_exact: bool
+    skip: int = 0
+    coupled: bool = True
+
+
+class Curvature:
+    """A ladder of Hessians, from the cheapest to the most exact, that is climbed when progress is slow.
+
+    A Hessian only sets the speed of convergence. Gradients always come from all rows, so a sample that
+    misses a rare level or a heavy tail costs time and never accuracy.
+    """
+
+    def __init__(self, objective: Objective, rungs: Sequence[Rung], symmetric: bool) -> None:
+        self._objective, self._rungs, self._symmetric = objective, list(rungs), symmetric
+        self.hessians: list[Hessian] = []
+        self.null: Array | None = None
+        self._rank_is_known = False
+        self._age = self._spent = 0
+        self._value = 0.0
+        self._spread: Array | None = None
+
+    @property
+    def rung(self) -> Rung:
+        return self._rungs[0]
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.rung.objective is not self._objective
+
+    def measure(self, coef: Array, value: float) -> None:
+        rung = self.rung
+        self.hessians = rung.objective.hessians(coef, rung.skip, rung.coupled, self._symmetric)
+        for hessian in self.hessians:
+            if not np.isfinite(hessian.diagonal().sum()):
+                raise NonFiniteError
+            if self.is_sampled:
+                for part in (hessian.cross, hessian.leading):
+                    part *= self._objective.source.total_weight / rung.objective.source.total_weight
+        self._age, self._value, self._spread = 0, value, None
+
+    def spread(self) -> Array:
+        if self._spread is None:
+            outputs = self._objective.n_outputs // len(self.hessians)
+            self._spread = np.column_stack([hessian.spread(outputs) for hessian in self.hessians]).ravel()
+        return self._spread
+
+    def renew(self, coef: Array, value: float, iterations_left: float, overshot: bool) -> bool:
+        """After a step: measure again if that is cheaper than going on. Return whether it did."""
+        self._age += 1
+        self._spent += 1
+        rung, loss = self.rung, self._objective.loss
+        moved = abs(self._value - value) / max(abs(value), 1e-300)
+        if len(self._rungs) > 1 and min(iterations_left, 6 * self._spent) > self._rungs[1].cost + 3:
+            if self._spent > 1 or (overshot and self.is_sampled):
+                self._climb(coef, value)
+                return True
+        if loss.is_quadratic:
+            return False
+        if rung.is_exact:
+            # An expected Hessian is never quite the true one, so the secant updates need time to work.
+            is_stale = loss.has_observed_curvature or moved > 1e-4 or self._age > 4 or overshot
+            is_due = is_stale and min(iterations_left, 10 * self._age) > rung.cost + 1
+        else:
+            is_due = moved > 0.15 and min(iterations_left, 10 * self._age) > 2 * rung.cost + 2
+        if is_due:
+            self.measure(coef, value)
+        return is_due
+
+    def solver(self, penalty: Penalty, coef: Array) -> Solve:
+        """Multiplication by the inverse of the Hessian plus the penalty's."""
+        count, shift = len(self.hessians), self._objective.source.design.shift
+        if count > 1:
+            solve = self.solver_on(penalty, np.arange(len(coef)), 0.0)
+            return lambda values: _less_class_mean(solve(_less_class_mean(values, count)), count)
+        if self._objective.n_outputs > 1:
+            shift = np.repeat(shift, self._objective.n_outputs)
+        factor = Factor(self.hessians[0].plus(penalty), shift if self.rung.is_exact else None)
+        if not factor.is_trusted and self.is_sampled and len(self._rungs) > 1:
+            self._climb(coef, self._value)
+            return self.solver(penalty, coef)
+        if self.rung.is_exact and not self._rank_is_known:  # Later ones may be singular by separation.
+            self.null, self._rank_is_known = factor.null, True
+        return factor.solve
+
+    def solver_on(self, penalty: Penalty, free: Array, damping: float) -> Solve:
+        """The same among the `free` coefficients, with the others held where they are."""
+        count = len(self.hessians)
+        places = [np.flatnonzero(free % count == index) for index in range(count)]
+        factors = [
+            Factor(hessian.take(free[place] // count).plus(penalty.take(free[place])), damping=damping)
+            for hessian, place in zip(self.hessians, places, strict=True)
+        ]
+
+        def solve(values: Array) -> Array:
+            result = np.empty(len(values))
+            for factor, place in zip(factors, places, strict=True):
+                result[place] = factor.solve(values[place])
+            return result
+
+        return solve
+
+    def _climb(self, coef: Array, value: float) -> None:
+        del self._rungs[0]
+        self._spent = 0
+        self.measure(coef, value)
+
+
+def _less_class_mean(values: Array, n_classes: int) -> Array:
+    shaped = values.reshape(-1, n_classes)
+    return (shaped - shaped.mean(axis=1, keepdims=True)).ravel()

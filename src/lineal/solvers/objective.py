@@ -1,0 +1,146 @@
+"""A loss summed over a source: its value and derivatives, each in one pass over the rows."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from lineal.losses.loss import Loss
+from lineal.runtime.arrays import Array, scale_rows
+from lineal.runtime.threads import spans
+from lineal.solvers.hessian import Hessian
+from lineal.sources.base import Block, Source
+
+_MAX_DIRECTIONS = 64  # In one pass; it bounds the memory of a block's products.
+
+
+class Objective:
+    """Coefficients are flat: with several outputs, those of one column are adjacent."""
+
+    def __init__(self, source: Source, loss: Loss) -> None:
+        self.source, self.loss, self.n_outputs = source, loss, loss.n_outputs
+        self.size = source.design.n_columns * self.n_outputs
+        outputs = self.n_outputs if self.n_outputs > 1 else 0
+        self._shape = (-1, outputs) if outputs else (-1,)
+        self.row_cost = source.design.row_cost * (1 + 0.2 * outputs) + loss.cost
+
+    def entries(self, columns: Array) -> Array:
+        """The positions, among flat coefficients, of these columns and of the constant."""
+        columns = np.append(columns, self.source.design.n_columns - 1)
+        return (columns[:, None] * self.n_outputs + np.arange(self.n_outputs)).ravel()
+
+    def shaped(self, coef: Array) -> Array:
+        return coef.reshape(self._shape)
+
+    def on_block(self, coef: Array, block: Block) -> tuple[float, Array]:
+        value, slope, _ = self.loss.evaluate(block.predictor(self.shaped(coef)), block.y, block.weights)
+        return value, block.design.rmatvec(slope).ravel()
+
+    def evaluate(self, coef: Array) -> tuple[float, Array]:
+        """The value and the gradient."""
+        value, gradient = self.source.reduce(functools.partial(self.on_block, coef), self.size, self.row_cost)
+        return value, gradient
+
+    def gradients(self, columns: Array, coefs: Array) -> Array:
+        """The whole gradient at each row of `coefs`, which hold only `entries(columns)`."""
+        count, outputs = len(coefs), self.n_outputs
+        stacked = coefs.reshape(count, -1, outputs).transpose(1, 0, 2).reshape(-1, count * outputs)
+
+        def task(block: Block) -> tuple[Array]:
+            etas = block.with_offset(block.design.matvec_on(columns, stacked))
+            slopes = np.empty_like(etas)
+            for index in range(count):
+                part = slice(index * outputs, (index + 1) * outputs) if outputs > 1 else index
+                eta = np.ascontiguousarray(etas[:, part])
+                slopes[:, part] = self.loss.evaluate(eta, block.y, block.weights)[1]
+            return (block.design.rmatvec(slopes[:, 0] if slopes.shape[1] == 1 else slopes),)
+
+        (total,) = self.source.reduce(task, self.size * count, self.row_cost * (1 + 0.2 * count))
+        return total.reshape(-1, count, outputs).transpose(1, 0, 2).reshape(count, -1)
+
+    def hessians(
+        self, coef: Array, skip: int = 0, coupled: bool = True, symmetric: bool = True
+    ) -> list[Hessian]:
+        """One Hessian; or, for classes that are not `coupled`, each class's own block of it.
+
+        Adding the same to every class changes no probability, so the coupled Hessian is singular.
+        That direction gets a curvature of its own: for every column if the penalty is `symmetric`
+        enough for the optimum to sum to zero, and else for the intercept only.
+        """
+        design, outputs = self.source.design, self.n_outputs
+        first, second = np.triu_indices(outputs, 1) if outputs > 1 and coupled else (None, None)
+
+        def task(block: Block) -> tuple[Array, Array]:
+            curvature = self._curvature(coef, block)
+            if outputs == 1:
+                return block.design.gram(curvature, skip)
+            products = curvature[:, first] * curvature[:, second] if coupled else curvature * (1 - curvature)
+            return block.design.grams(scale_rows(products, block.weights), skip)
+
+        count = outputs if first is None else len(first)
+        size = count * design.n_columns * (design.n_columns - skip)
+        cross, leading = self.source.reduce(task, size, count * design.gram_cost(skip))
+        if outputs == 1:
+            return [Hessian(cross, leading, is_diagonal(self.source, skip), self._product(coef))]
+        if not coupled:
+            return [
+                Hessian(*parts, is_diagonal(self.source, skip)) for parts in zip(cross, leading, strict=True)
+            ]
+        # Each row of blocks sums to zero, which gives the diagonal blocks without cancellation.
+        width, classes, columns = design.n_columns, np.arange(outputs), np.arange(design.n_columns)
+        blocks = np.zeros((width, outputs, width, outputs))
+        blocks[:, first, :, second] = blocks[:, second, :, first] = -cross
+        blocks[:, classes, :, classes] = -blocks.sum(axis=3).transpose(1, 0, 2)
+        gauge = np.einsum("jaja->j", blocks) / outputs**2
+        gauge[:-1] *= symmetric
+        blocks[columns, :, columns, :] += gauge[:, None, None]
+        return [Hessian(blocks.reshape(self.size, -1), np.empty(0), True, self._product(coef, gauge))]
+
+    def _curvature(self, coef: Array, block: Block) -> Array:
+        return self.loss.evaluate(block.predictor(self.shaped(coef)), block.y, block.weights)[2]
+
+    def _product(self, coef: Array, gauge: Array | None = None) -> Callable[[Array], Array]:
+        if gauge is None:
+            return gram_product(self.source, lambda block: self._curvature(coef, block))
+
+        def product(directions: Array) -> Array:
+            stacked = directions.reshape(len(gauge), self.n_outputs, -1)
+
+            def task(block: Block) -> tuple[Array]:
+                probabilities = self._curvature(coef, block)
+                images = np.empty_like(stacked)
+                for index in range(stacked.shape[2]):
+                    change = block.design.matvec(stacked[:, :, index])
+                    change -= (probabilities * change).sum(axis=1, keepdims=True)
+                    images[:, :, index] = block.design.rmatvec(
+                        scale_rows(probabilities * change, block.weights)
+                    )
+                return (images,)
+
+            (images,) = self.source.reduce(task, stacked.size, self.row_cost * stacked.shape[2])
+            return (images + gauge[:, None, None] * stacked.sum(axis=1, keepdims=True)).reshape(
+                directions.shape
+            )
+
+        return product
+
+
+def is_diagonal(source: Source, skip: int) -> bool:
+    """Whether no row has two entries among the first `skip` columns."""
+    return skip <= 1 or skip == next(iter(source.design.factor_widths), 0)
+
+
+def gram_product(source: Source, weights: Callable[[Block], Array | None]) -> Callable[[Array], Array]:
+    """Multiplication by X.T @ diag(weights) @ X, through the rows."""
+
+    def product(directions: Array) -> Array:
+        def task(block: Block) -> tuple[Array]:
+            row_weights, images = weights(block), np.empty(directions.shape)
+            for span in spans(directions.shape[1], _MAX_DIRECTIONS):
+                change = block.design.matvec(directions[:, slice(*span)])
+                images[:, slice(*span)] = block.design.rmatvec(scale_rows(change, row_weights))
+            return (images,)
+
+        return source.reduce(task, directions.size, source.design.row_cost * directions.shape[1])[0]
+
+    return product

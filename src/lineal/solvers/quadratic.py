@@ -1,0 +1,185 @@
+"""A quadratic plus kinks, solved exactly: sweeps find the support, and Newton steps on it finish.
+
+Coordinate descent alone crawls on correlated columns, and its small steps prove nothing.
+"""
+
+import numpy as np
+
+from lineal.penalties.penalty import Kinks, Penalty
+from lineal.runtime.arrays import Array
+from lineal.runtime.threads import stop_if_cancelled
+from lineal.solvers import sweeps
+from lineal.solvers.anderson import mixture
+from lineal.solvers.factor import Factor
+from lineal.solvers.hessian import Hessian
+from lineal.solvers.solution import Progress, error_after_step
+from lineal.solvers.support_factor import DAMPING, SupportFactor
+
+_MAX_ROUNDS = 1000
+_SWEEPS_PER_ROUND = 5
+
+
+class Quadratic:
+    """`x @ matrix @ x / 2`, with the intercepts already eliminated. `matrix` may have spare room.
+
+    The factor on the support is kept from one call to the next, for as long as it holds.
+    """
+
+    def __init__(self, matrix: Array) -> None:
+        self.matrix = matrix
+        self._factor = SupportFactor()
+        self._ridge = np.empty(0)
+
+    def product(self, x: Array) -> Array:
+        result = np.zeros(len(x))
+        sweeps.add_product(self.matrix, np.zeros(len(x)), x, result)
+        return result
+
+    def minimise(self, x: Array, gradient: Array, penalty: Penalty, tol: float) -> tuple[Array, bool]:
+        """Start from `x`, where the quadratic's gradient is `gradient`. Say whether it converged."""
+        assert penalty.kinks is not None
+        size, matrix = len(x), self.matrix
+        if penalty.tikhonov is not None:
+            matrix = matrix[:size, :size] + (penalty.tikhonov.T @ penalty.tikhonov).toarray()
+        held = self._factor.order
+        if penalty.tikhonov is not None or (penalty.ridge[held] != self._ridge[held]).any():
+            self._factor.order = held[:0]
+        self._ridge = penalty.ridge
+        descent = _Descent(matrix, penalty.ridge, penalty.kinks, x.copy(), gradient + penalty.gradient(x))
+        return descent.x, not size or descent.run(self._factor, tol)
+
+
+class _Descent:
+    def __init__(self, matrix: Array, ridge: Array, kinks: Kinks, x: Array, gradient: Array) -> None:
+        self.matrix, self.ridge, self.kinks, self.x, self.gradient = matrix, ridge, kinks, x, gradient
+        self.diagonal = matrix.diagonal()[: len(x)] + ridge
+        self.singles = np.arange(len(x)) if kinks.groups is None else np.flatnonzero(~kinks.in_group())
+        self.groups = None if len(self.singles) == len(x) else sweeps.GroupIndex(kinks)
+        if self.groups is not None:
+            self.group_metric = self._majorise(self.groups)
+
+    def run(self, factor: SupportFactor, tol: float) -> bool:
+        is_exact, credit, progress = False, 0.0, Progress()
+        for _ in range(_MAX_ROUNDS):
+            stop_if_cancelled()
+            gain = self._sweep()
+            signal = float(np.dot(self.diagonal, self.x**2))
+            if gain <= (1e-20 if is_exact else 1e-30) * signal:
+                return True
+            is_free = self._free()
+            free = np.count_nonzero(is_free)
+            # Sweep for as long as a Newton step would take: neither choice can then cost more than double.
+            changes = free if self.groups else min(sum(map(len, factor.changes(is_free))), free / 8) * 8
+            newton_cost = free * changes / (30 * len(self.x))
+            if newton_cost > credit:
+                gain = self._accelerated_sweeps()
+                credit, is_exact = credit + 1 + _SWEEPS_PER_ROUND, False
+                rate = progress.rate(max(gain, 1e-300), 2) ** (1 / (1 + _SWEEPS_PER_ROUND))
+                if len(progress.decrements) > 1 and error_after_step(gain, rate) <= 1e-2 * tol**2 * signal:
+                    return True
+                continue
+            is_exact = (
+                self._group_step(is_free, signal) if self.groups else self._support_step(factor, is_free)
+            )
+            credit, progress = 0.0 if self.groups is None else credit / 2, Progress()
+        return False
+
+    def _sweep(self) -> float:
+        kinks, groups, state = self.kinks, self.groups, (self.x, self.gradient)
+        gain = sweeps.sweep(self.matrix, self.ridge, kinks.l1, kinks.lower, kinks.upper, self.singles, *state)
+        if groups is not None:
+            layout = groups.starts, groups.members, groups.weights, *groups.limits, self.group_metric
+            gain += sweeps.sweep_groups(self.matrix, self.ridge, *layout, *state, np.empty((4, len(self.x))))
+        return gain
+
+    def _accelerated_sweeps(self) -> float:
+        points, gradients, moves = [], [], []
+        for _ in range(_SWEEPS_PER_ROUND):
+            before = self.x.copy()
+            gain = self._sweep()
+            points.append(self.x.copy())
+            gradients.append(self.gradient.copy())
+            moves.append((self.x - before) * np.sqrt(self.diagonal))
+        if (weights := mixture(moves)) is not None:
+            x, gradient = np.dot(weights, points), np.dot(weights, gradients)
+            if ((x >= self.kinks.lower) & (x <= self.kinks.upper)).all():
+                self._accept_if_lower(x, gradient)
+        return gain
+
+    def _accept_if_lower(self, x: Array, gradient: Array) -> bool:
+        before = self.kinks.value(self.x)
+        change = 0.5 * np.dot(self.gradient + gradient, x - self.x) + self.kinks.value(x) - before
+        if is_lower := bool(change <= 1e-15 * before):
+            self.x[:], self.gradient[:] = x, gradient
+        return is_lower
+
+    def _free(self) -> Array:
+        x, kinks = self.x, self.kinks
+        return (
+            ((x != 0) | (kinks.thresholds() == 0))
+            & (x > kinks.lower)
+            & (x < kinks.upper)
+            & (self.diagonal > 0)
+        )
+
+    def _support_step(self, factor: SupportFactor, is_free: Array) -> bool:
+        """Go to the optimum on the support. A coefficient that meets zero or a bound stays there."""
+        kinks, x = self.kinks, self.x.copy()
+        factor.update(self.matrix, self.ridge, is_free)
+        has_kink = kinks.l1 > 0
+        floor = np.where(has_kink & (x > 0), np.maximum(kinks.lower, 0), kinks.lower)
+        ceiling = np.where(has_kink & (x < 0), np.minimum(kinks.upper, 0), kinks.upper)
+        pull = -self.gradient - kinks.l1 * np.sign(x)
+        while len(order := factor.order):
+            step, current = factor.solve(pull[order]), x[order]
+            walls = np.where(step > 0, ceiling[order], floor[order])
+            lengths = np.where(step != 0, (walls - current) / step, np.inf)
+            first = int(lengths.argmin())
+            if not lengths[first] < 1:
+                x[order] = current + step
+                break
+            x[order] = np.clip(current + lengths[first] * step, floor[order], ceiling[order])
+            x[order[first]] = walls[first]
+            pull *= 1 - lengths[first]
+            factor.remove(np.array([first]))
+        sweeps.add_product(self.matrix, self.ridge, x - self.x, self.gradient)
+        self.x[:] = x
+        return True
+
+    def _group_step(self, is_free: Array, signal: float) -> bool:
+        """One Newton step on the support, where the groups' norms are smooth. True if it was the last."""
+        kinks, groups, free = self.kinks, self.kinks.groups, np.flatnonzero(is_free)
+        assert groups is not None
+        if not len(free):
+            return True
+        label, unit = groups.label[free], groups.unit[free]
+        norms = np.maximum(groups.norms(groups.unit * self.x), 1e-300)[label]
+        bend, radial = (
+            groups.weight[label] / norms,
+            np.where(groups.weight[label] > 0, unit**2 * self.x[free] / norms, 0),
+        )
+        hessian = self.matrix[np.ix_(free, free)] - (label[:, None] == label) * np.outer(
+            bend * radial, radial
+        )
+        hessian.flat[:: len(free) + 1] += self.ridge[free] + bend * unit**2
+        slope = kinks.steepest(self.x, self.gradient)[free]
+        step = Factor(Hessian(hessian, np.empty(0)), damping=DAMPING).solve(slope)
+        for length in 0.5 ** np.arange(12):
+            x, gradient = self.x.copy(), self.gradient.copy()
+            x[free] -= length * step
+            x = np.clip(np.where((x * self.x < 0) & (kinks.l1 > 0), 0, x), kinks.lower, kinks.upper)
+            sweeps.add_product(self.matrix, self.ridge, x - self.x, gradient)
+            if self._accept_if_lower(x, gradient):
+                break
+        return bool(np.dot(slope, step) <= 1e-12 * signal)
+
+    def _majorise(self, groups: sweeps.GroupIndex) -> Array:
+        """A diagonal above each group's block: the absolute row sums of its correlations (Gershgorin)."""
+        root = np.sqrt(np.maximum(self.diagonal[groups.members], 1e-300))
+        sizes, metric = np.diff(groups.starts), np.empty(len(root))
+        for size in np.unique(sizes):
+            places = groups.starts[:-1][sizes == size, None] + np.arange(size)
+            own = groups.members[places]
+            blocks = np.abs(self.matrix[own[:, :, None], own[:, None, :]])
+            metric[places] = root[places] * (blocks / root[places][:, None, :]).sum(axis=2) + self.ridge[own]
+        return np.maximum(metric, 1e-150)

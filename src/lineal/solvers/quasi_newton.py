@@ -1,0 +1,138 @@
+"""L-BFGS, preconditioned by a Hessian.
+
+With a fresh exact Hessian this is Newton's method; on least squares it is conjugate gradients. With
+kinks it moves within one orthant at a time, which suits very many non-zero coefficients.
+"""
+
+import functools
+from collections import deque
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg.blas import daxpy
+
+from lineal.penalties.penalty import Penalty
+from lineal.runtime.arrays import Array
+from lineal.solvers.curvature import Curvature, Solve
+from lineal.solvers.line_search import Point, backtrack
+from lineal.solvers.objective import Objective
+from lineal.solvers.orthant import Orthant
+from lineal.solvers.solution import Progress, Solution, Stopping
+
+Pair = tuple[Array, Array, float]  # A step, the change of gradient along it, and their product.
+_MEMORY = 10
+_STEPS_PER_ITERATION = 50  # Without an exact Hessian, about this many steps do the work of one Newton step.
+
+
+def quasi_newton(
+    objective: Objective, penalty: Penalty, point: Point, curvature: Curvature, stopping: Stopping
+) -> Solution:
+    value, gradient = (
+        point.loss + penalty.value(point.coef),
+        point.loss_gradient + penalty.gradient(point.coef),
+    )
+    if not curvature.hessians:
+        curvature.measure(point.coef, value)
+    pairs: deque[Pair] = deque(maxlen=_MEMORY)
+    progress, iterations, length = Progress(), 0.0, 1.0
+    solve: Solve | None = None
+
+    def direction() -> tuple[Array, float, Orthant | None]:
+        nonlocal solve
+        if penalty.kinks is None:
+            solve = solve or curvature.solver(penalty, point.coef)
+            step = two_loop(
+                gradient, list(pairs), solve, rescale=not curvature.rung.is_exact and not curvature.is_sampled
+            )
+            return step, float(np.dot(gradient, step)), None
+        orthant = Orthant(penalty.kinks, point.coef, gradient)
+        free, smooth = orthant.free, replace(penalty, ridge=penalty.ridge + orthant.curvature, kinks=None)
+        within = [
+            (move[free], change[free] + orthant.curvature[free] * move[free]) for move, change, _ in pairs
+        ]
+        curved = [(move, change, product) for move, change in within if (product := np.dot(move, change)) > 0]
+        step = orthant.embed(
+            two_loop(orthant.slope[free], curved, curvature.solver_on(smooth, free, 1e-4), True)
+        )
+        return step, float(np.dot(orthant.slope, step)), orthant
+
+    def result(coef: Array, converged: bool) -> Solution:
+        return Solution(
+            coef, max(1, int(np.ceil(iterations - 1e-9))), converged, curvature.null, -step, witnesses=[point]
+        )
+
+    while True:
+        is_exact = curvature.rung.is_exact and penalty.kinks is None
+        step, decrement, orthant = direction()
+        if decrement <= 0:
+            return result(point.coef, True)
+        rate = progress.rate(decrement, 1 if is_exact or curvature.is_sampled else 4)
+        if stopping.is_met(value, decrement, rate, step, point.coef, curvature.spread()):
+            return result(_move(point.coef, step, orthant, 1.0), True)
+        has_stalled = progress.has_stalled(4 if is_exact else 200) and stopping.is_noise(value, decrement)
+        is_escaping = stopping.may_diverge and rate > 0.1 and decrement <= 1e-12 * stopping.null_value
+        if has_stalled or (is_escaping and is_exact) or iterations >= stopping.max_iter - 1e-9:
+            return result(point.coef, has_stalled or is_escaping)
+
+        left = stopping.iterations_left(value, decrement, rate)
+        if iterations and curvature.renew(point.coef, value, left, overshot=length < 1):
+            solve = None
+            if curvature.rung.is_exact or curvature.is_sampled:
+                pairs.clear()
+            step, decrement, orthant = direction()
+            progress.decrements[-1] = max(decrement, 1e-300)
+
+        path = functools.partial(_move, point.coef, step, orthant)
+        if objective.loss.is_quadratic and orthant is None:
+            found = _exact_search(objective, penalty, point, step, decrement)
+        else:
+            found = backtrack(objective, penalty, value, point.coef, decrement, path)
+        iterations += 1.0 if is_exact else 1 / _STEPS_PER_ITERATION
+        if found is None:
+            if not pairs:
+                return result(point.coef, stopping.is_noise(value, decrement))
+            pairs.clear()
+            continue
+        move, old_gradient = found[0].coef - point.coef, gradient
+        point, value, length = found
+        gradient = point.loss_gradient + penalty.gradient(point.coef)
+        change = gradient - old_gradient
+        if (product := float(np.dot(move, change))) > 0:
+            pairs.append((move, change, product))
+
+
+def two_loop(gradient: Array, pairs: list[Pair], solve: Solve, rescale: bool) -> Array:
+    """The inverse Hessian times `gradient`: `solve`, corrected by what recent steps have shown."""
+    if not pairs:
+        return solve(gradient)
+    rest, shares = gradient.copy(), []
+    for move, change, product in reversed(pairs):
+        shares.append(np.dot(move, rest) / product)
+        rest = daxpy(change, rest, a=-shares[-1])
+    step = solve(rest)
+    if rescale:  # A diagonal preconditioner has the right shape at best, not the right size.
+        _, change, product = pairs[-1]
+        step *= product / np.dot(change, solve(change))
+    for (move, change, product), share in zip(pairs, reversed(shares), strict=True):
+        step = daxpy(move, step, a=share - np.dot(change, step) / product)
+    return step
+
+
+def _move(coef: Array, step: Array, orthant: Orthant | None, length: float) -> Array:
+    moved = coef - length * step
+    return moved if orthant is None else orthant.project(moved)
+
+
+def _exact_search(
+    objective: Objective, penalty: Penalty, point: Point, step: Array, slope: float
+) -> tuple[Point, float, float] | None:
+    """The gradient of a quadratic is linear, so one evaluation gives the whole line."""
+    change = Point.at(objective, point.coef - step).checked().loss_gradient - point.loss_gradient
+    bend = -np.dot(change, step)
+    total_bend = bend + np.dot(step, penalty.gradient(step))
+    if not total_bend > 0:
+        return None
+    length = slope / total_bend
+    loss = point.loss - length * np.dot(point.loss_gradient, step) + 0.5 * length**2 * bend
+    best = Point(point.coef - length * step, max(loss, 0.0), point.loss_gradient + length * change)
+    return best, best.loss + penalty.value(best.coef), 1.0

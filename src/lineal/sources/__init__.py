@@ -1,0 +1,1 @@
+"""Where rows live. A source sums a task over its blocks of rows."""

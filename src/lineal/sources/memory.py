@@ -1,0 +1,115 @@
+"""Rows in this process's memory, summed on its threads."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from lineal.design.base import Design
+from lineal.design.dense import Dense
+from lineal.runtime.arrays import Array, frozen
+from lineal.runtime.threads import parallel_sum, spans, stop_if_cancelled
+from lineal.sources.base import Block, Task
+
+_BLOCK_COST = 450_000  # Long enough to hide Python's share, short enough for a block to stay in cache.
+_LOSS_COST = 8
+_COPY_ENTRIES = 4_000_000  # Up to this size, a subset of dense rows is copied once and not on every pass.
+
+
+class MemorySource:
+    """A design with its responses, weights and offsets.
+
+    `rows`, if given, are the rows of `design` that take part; the other arrays hold those rows only.
+    `y` may be small integers, which become float64 block by block.
+    """
+
+    def __init__(
+        self,
+        design: Design,
+        y: Array,
+        weights: Array | None = None,
+        offset: Array | None = None,
+        rows: Array | None = None,
+    ) -> None:
+        if rows is not None and rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all():
+            design, rows = design.block(int(rows[0]), int(rows[-1]) + 1), None
+        self.design, self.y, self.weights, self.offset, self._rows = design, y, weights, offset, rows
+        self.n_rows, self.n_targets = len(y), y.shape[1] if y.ndim == 2 else 1
+        self.has_offset = offset is not None
+        self.total_weight = float(len(y) if weights is None else weights.sum())
+        self._whole: Block | None = None
+
+    def reduce(self, task: Task, result_size: int = 0, row_cost: float = 0.0) -> list[Any]:
+        if self._rows is not None and not (
+            self.design.is_dense and self.n_rows * self.design.n_columns > _COPY_ENTRIES
+        ):
+            self.design, self._rows = self.design.take(self._rows), None
+        pass_cost = self.design.row_cost + _LOSS_COST
+        # Allocating and adding up a block's result must stay a small part of its work.
+        size = max(32, _BLOCK_COST / pass_cost, 24 * result_size / max(row_cost, pass_cost))
+        if self.design.is_dense and row_cost > 8 * pass_cost:
+            size = max(size, min(1024, self.n_rows / 2))  # Matrix products need tall blocks.
+        if self.n_rows <= size:
+            stop_if_cancelled()
+            self._whole = self._whole or self.load()
+            return list(task(self._whole))
+        return parallel_sum(lambda span: task(self.block(slice(*span))), spans(self.n_rows, int(size)))
+
+    def block(self, rows: slice | Array) -> Block:
+        if self._rows is not None:
+            design = self.design.take(self._rows[rows])
+        else:
+            design = (
+                self.design.block(rows.start, rows.stop)
+                if isinstance(rows, slice)
+                else self.design.take(rows)
+            )
+        y = frozen(np.ascontiguousarray(self.y[rows], np.float64))
+        return Block(design, y, _part(self.weights, rows), _part(self.offset, rows))
+
+    def load(self) -> Block:
+        return self.block(slice(0, self.n_rows))
+
+    def batches(self, size: int, random: np.random.Generator) -> Iterator[Block]:
+        order = random.permutation(self.n_rows)
+        return (self.block(rows) for rows in np.array_split(order, -(-self.n_rows // size)))
+
+    def take(self, rows: Array, copy: bool = False) -> Self:
+        """Some of the rows, as for a fold."""
+        indices = rows if self._rows is None else self._rows[rows]
+        others = self.y[rows], _part(self.weights, rows), _part(self.offset, rows)
+        if copy:
+            return type(self)(self.design.take(indices), *others)
+        return type(self)(self.design, *others, indices)
+
+    def sample(self, n_rows: int) -> Self:
+        # One row from each stretch: sorted rows are covered evenly, and periodic ones do not resonate.
+        stride = self.n_rows // n_rows
+        starts = np.arange(0, self.n_rows - stride + 1, stride)
+        return self.take(starts + np.random.default_rng(0).integers(stride, size=len(starts)), copy=True)
+
+    def select(self, columns: Array) -> Self:
+        return type(self)(self.design.select(columns), self.y, self.weights, self.offset, self._rows)
+
+    def without_columns(self) -> Self:
+        if self._rows is None and self.n_rows <= 1024:
+            return self  # One block, which is already there.
+        design = Dense(np.empty((self.n_rows, 0)), np.zeros(1), self.design.constant)
+        return type(self)(design, self.y, self.weights, self.offset)
+
+    def target(self, index: int) -> Self:
+        return type(self)(
+            self.design, np.ascontiguousarray(self.y[:, index]), self.weights, self.offset, self._rows
+        )
+
+    def reweighted(self, factors: Array | None) -> Self:
+        """With the weights multiplied by `factors`. Rows whose weight becomes zero are left out."""
+        if factors is None:
+            return self
+        weights = factors if self.weights is None else factors * self.weights
+        source = type(self)(self.design, self.y, weights, self.offset, self._rows)
+        return source if weights.all() else source.take(np.flatnonzero(weights))
+
+
+def _part(values: Array | None, rows: slice | Array) -> Array | None:
+    return None if values is None else frozen(values[rows])
