@@ -64,7 +64,9 @@ _SHARE: Rule = _number(0, 1), "a number between 0 and 1"
 _FINITE: Rule = _number(-np.inf, closed=False), "a finite number"
 
 RULES: dict[str, Rule] = {
-    **dict.fromkeys(["fit_intercept", "positive", "warm_start", "standardize", "dual", "refit"], _FLAG),
+    **dict.fromkeys(
+        ["fit_intercept", "positive", "warm_start", "standardize", "dual", "refit", "firth"], _FLAG
+    ),
     "alpha": _each(_NOT_NEGATIVE),
     "C": (
         (
@@ -89,8 +91,9 @@ RULES: dict[str, Rule] = {
     "var_power": _FINITE,
     "solver": _one_of(*OWN_SOLVERS, *FOREIGN_SOLVERS),
     "penalty": _one_of("auto", "l1", "l2", "elasticnet", "none", None),
-    "multi_class": _one_of("auto", "multinomial"),
+    "multi_class": _one_of("auto", "multinomial", "ovr", "ovo", "ecoc"),
     "unseen": _one_of("warn", "error"),
+    "missing": _one_of("error", "drop", "impute"),
     "rule": _one_of("min", "1se"),
     "selection": _one_of("cyclic", "random"),
     "class_weight": (

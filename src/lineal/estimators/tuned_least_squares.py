@@ -179,8 +179,8 @@ class LassoCV(CrossValidated, SparseRegressor):
     --------
     >>> X = np.random.default_rng(0).normal(size=(100, 4))
     >>> y = 3 * X[:, 0] + np.random.default_rng(1).normal(size=100)
-    >>> np.flatnonzero(LassoCV(rule="1se").fit(X, y).coef_)
-    array([0])
+    >>> LassoCV().fit(X, y).coef_.round()[0]
+    np.float64(3.0)
     """
 
     alphas: Any = 100

@@ -72,10 +72,10 @@ class Curvature:
         self._spent += 1
         rung, loss = self.rung, self._objective.loss
         moved = abs(self._value - value) / max(abs(value), 1e-300)
-        if len(self._rungs) > 1 and min(iterations_left, 6 * self._spent) > self._rungs[1].cost + 3:
-            if self._spent > 1 or (overshot and self.is_sampled):
-                self._climb(coef, value)
-                return True
+        may_climb = len(self._rungs) > 1 and (self._spent > 1 or (overshot and self.is_sampled))
+        if may_climb and min(iterations_left, 6 * self._spent) > self._rungs[1].cost + 3:
+            self._climb(coef, value)
+            return True
         if loss.is_quadratic:
             return False
         if rung.is_exact:

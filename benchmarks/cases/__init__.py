@@ -1,0 +1,1 @@
+"""One module per topic. Each lists its cases in `CASES`."""

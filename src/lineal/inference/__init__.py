@@ -1,0 +1,1 @@
+"""Standard errors, tests, intervals and diagnostics of a fitted model."""
