@@ -89,13 +89,13 @@ def typical_rows(n_rows: int, weights: Array | None) -> Array:
     return np.searchsorted(total, (np.arange(SHIFT_SAMPLE) + 0.5) * (total[-1] / SHIFT_SAMPLE))
 
 
-def rough_shift(sample: Array) -> Array:
-    """The mean of each column that sits far from zero, and zero for the others."""
+def rough_shift(sample: Array, far: float = 4.0) -> Array:
+    """The mean of each column that is `far` standard deviations from zero, and zero for the others."""
     with np.errstate(all="ignore"):
         first = sample[0].astype(np.float64)
         deviations = sample - first  # Exact for a constant column, which then becomes exactly zero.
         drift = deviations.sum(axis=0) / len(sample)
         deviations -= drift
         mean = first + drift
-        far = mean * mean * len(sample) > 16 * np.einsum("ij,ij->j", deviations, deviations)
-    return np.where(far, mean, 0.0)
+        is_far = mean * mean * len(sample) > far**2 * np.einsum("ij,ij->j", deviations, deviations)
+    return np.where(is_far, mean, 0.0)

@@ -169,8 +169,13 @@ def _less(value: float, shift: float) -> float:
 def _row_matvec(rows: Array, shift: Array, constant: float, coef: Array, out: Array) -> None:
     count, width = rows.shape
     base = constant * coef[width]
-    for i in range(0, count, 4):  # Four rows at a time share loads and keep more memory reads in flight.
-        i1, i2, i3 = min(i + 1, count - 1), min(i + 2, count - 1), min(i + 3, count - 1)
+    quarter = (count + 3) // 4
+    for i in range(quarter):  # Four distant rows at a time: four streams from memory are faster than one.
+        i1, i2, i3 = (
+            min(i + quarter, count - 1),
+            min(i + 2 * quarter, count - 1),
+            min(i + 3 * quarter, count - 1),
+        )
         a = b = c = d = 0.0
         for j in range(width):
             a += _less(rows[i, j], shift[j]) * coef[j]
@@ -183,19 +188,20 @@ def _row_matvec(rows: Array, shift: Array, constant: float, coef: Array, out: Ar
 @kernel
 def _row_rmatvec(rows: Array, shift: Array, constant: float, values: Array, out: Array) -> None:
     count, width = rows.shape
-    whole = count - count % 4
+    quarter = count // 4
     total = 0.0
-    for i in range(0, whole, 4):
-        a, b, c, d = values[i], values[i + 1], values[i + 2], values[i + 3]
+    for i in range(quarter):
+        i1, i2, i3 = i + quarter, i + 2 * quarter, i + 3 * quarter
+        a, b, c, d = values[i], values[i1], values[i2], values[i3]
         total += a + b + c + d
         for j in range(width):
             out[j] += (
                 _less(rows[i, j], shift[j]) * a
-                + _less(rows[i + 1, j], shift[j]) * b
-                + _less(rows[i + 2, j], shift[j]) * c
-                + _less(rows[i + 3, j], shift[j]) * d
+                + _less(rows[i1, j], shift[j]) * b
+                + _less(rows[i2, j], shift[j]) * c
+                + _less(rows[i3, j], shift[j]) * d
             )
-    for i in range(whole, count):
+    for i in range(4 * quarter, count):
         total += values[i]
         for j in range(width):
             out[j] += _less(rows[i, j], shift[j]) * values[i]

@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import lstsq
 
+from lineal.design.dense import Dense
 from lineal.fitting import costs
 from lineal.fitting.row_space import RowSpace
 from lineal.fitting.settings import Settings
-from lineal.fitting.start import imitate_intercept, null_model
-from lineal.losses.loss import Loss
+from lineal.fitting.start import first_guess, imitate_intercept, null_model
+from lineal.losses.loss import ClosedFormLoss, Loss
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
 from lineal.solvers.curvature import Curvature
@@ -24,11 +25,13 @@ from lineal.solvers.line_search import Point
 from lineal.solvers.objective import Objective
 from lineal.solvers.proximal_newton import ProximalNewton
 from lineal.solvers.quasi_newton import quasi_newton
+from lineal.solvers.small_newton import small_newton
 from lineal.solvers.solution import Solution, Stopping
 from lineal.solvers.stochastic import Batches, stochastic_descent
 from lineal.solvers.working_set import Reselected, Restricted, working_set_path
 from lineal.sources.base import Source
 
+_SMALL_ITERATION = 300_000  # Up to this cost, a Newton step takes no longer than the Python around it.
 _CHEAP_PASS = 150_000  # Below this cost, iterating on to nearly full precision is not felt.
 _SPARSE_WORKING_SET = 1500  # Past this, a dense Hessian costs more than many passes over sparse rows.
 
@@ -124,6 +127,11 @@ class _Route:
         source, loss, penalty, settings = self.source, self.loss, self.penalty, self.settings
         if settings.solver in ("normal", "qr"):
             self._check_direct()
+        while strengths and (solution := self._small(strengths[0], start)):
+            strengths, start = strengths[1:], solution.coef
+            yield solution
+        if not strengths:
+            return
         if is_wide(source, penalty, settings):
             space = RowSpace(source, penalty)
             yield from map(
@@ -146,6 +154,22 @@ class _Route:
         else:
             iteration = _Iteration(Objective(source, loss), penalty.repeated(loss.n_outputs), settings)
             yield from (_finish(solution, source) for solution in iteration.solve(strengths, start))
+
+    def _small(self, strength: float, start: Array | None) -> Solution | None:
+        source, loss, penalty, design = self.source, self.loss, self.penalty, self.source.design
+        if not (isinstance(design, Dense) and isinstance(loss, ClosedFormLoss)) or loss.is_quadratic:
+            return None
+        if penalty.kinks is not None or penalty.tikhonov is not None or self.settings.solver != "auto":
+            return None
+        if source.n_rows * (design.gram_cost() + loss.cost) + design.n_columns**3 / 6 > _SMALL_ITERATION:
+            return None
+        block = source.load()
+        assert isinstance(block.design, Dense)
+        columns = np.ascontiguousarray(block.design.tile(np.ones(source.n_rows)).T)
+        start = first_guess(source, loss) if start is None else start.ravel()
+        ridge, limit = penalty.scaled(strength).ridge, self.settings.iteration_limit
+        solution = small_newton(loss, columns, block.y, block.weights, block.offset, ridge, start, limit)
+        return solution and _finish(solution, source)
 
     def _check_direct(self) -> None:
         if not self.loss.is_quadratic or self.penalty.kinks is not None:

@@ -3,17 +3,16 @@
 import numpy as np
 
 from lineal.losses.links import Log
+from lineal.losses.loss import Loss
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array, scale_rows
 from lineal.solvers.least_squares import Moments, least_squares
 from lineal.solvers.objective import Objective
-from lineal.sources.base import Block
+from lineal.sources.base import Block, Source
 
 
-def null_model(objective: Objective) -> tuple[Array, float]:
-    """Coefficients with only an intercept, and the loss of a constant model."""
-    source, loss = objective.source, objective.loss
-    bare = source.without_columns()
+def _means(source: Source, loss: Loss) -> tuple[Array, float]:
+    """Of the response, and of the offset."""
 
     def sums(block: Block) -> tuple[Array, float]:
         if block.offset is None:
@@ -21,10 +20,23 @@ def null_model(objective: Objective) -> tuple[Array, float]:
         offset = np.exp(block.offset) if loss.link == Log() else block.offset
         return loss.response_sum(block.y, block.weights), scale_rows(offset, block.weights).sum()
 
-    total, offset = bare.reduce(sums)
-    mean, offset = total / source.total_weight, offset / source.total_weight
-    if source.has_offset and loss.link == Log():
-        offset = np.log(offset)
+    total, offset = source.without_columns().reduce(sums)
+    offset /= source.total_weight
+    return total / source.total_weight, np.log(offset) if source.has_offset and loss.link == Log() else offset
+
+
+def first_guess(source: Source, loss: Loss) -> Array:
+    """For a link without limits on its domain."""
+    mean, offset = _means(source, loss)
+    coef = np.zeros(source.design.n_columns)
+    coef[-1:] = source.design.constant * (loss.link.link(mean) - offset)
+    return coef
+
+
+def null_model(objective: Objective) -> tuple[Array, float]:
+    """Coefficients with only an intercept, and the loss of a constant model."""
+    loss = objective.loss
+    mean, offset = _means(objective.source, loss)
     coef = np.zeros(objective.size)
     for guess in (
         mean,

@@ -10,7 +10,7 @@ from typing import Any
 
 from lineal.runtime.arrays import Array
 from lineal.runtime.elementwise import exp, log, log1p, where
-from lineal.runtime.jit import Kernel, helper
+from lineal.runtime.jit import Kernel, helper, kernel
 
 Terms = tuple[Any, Any, Any]
 Formula = Callable[[Any, Any, float], Terms]
@@ -68,8 +68,8 @@ def negative_binomial_log(eta: Any, y: Any, theta: float) -> Terms:
 
 
 @functools.cache
-def compiled(formula: Formula) -> Kernel:
-    """A kernel that sums `formula` over rows and stores its derivatives."""
+def summed(formula: Formula) -> Callable[..., float]:
+    """A loop that sums `formula` over rows and stores its derivatives."""
 
     def loop(
         eta: Array, y: Array, weights: Array | None, parameter: float, slopes: Array, curves: Array
@@ -82,13 +82,18 @@ def compiled(formula: Formula) -> Kernel:
             slopes[i], curves[i] = weight * slope, weight * curvature
         return total
 
-    loop.__qualname__ = f"loop_{formula.__name__}"  # Each formula gets cache files of its own.
-    return Kernel(loop)
+    # Numba's cache key pickles a kernel's closure, which is stable only for a function found by name.
+    loop.__name__ = loop.__qualname__ = f"summed_{formula.__name__}"
+    globals()[loop.__name__] = loop
+    return helper(loop)
 
 
-def _exponentiate(values: Array) -> None:
+@functools.cache
+def compiled(formula: Formula) -> Kernel:
+    return Kernel(summed(formula), variant=formula)
+
+
+@kernel
+def exponentiate(values: Array) -> None:
     for i in range(len(values)):
         values[i] = exp(values[i])
-
-
-exponentiate = Kernel(_exponentiate)

@@ -1,14 +1,17 @@
 """The one way to compile a loop: serial, without the GIL, cached on disk, and on first use.
 
-Numba notices a change only in a kernel's own file. So a kernel calls helpers from its own file
-or from `elementwise`, whose source is part of every cache key.
+Numba notices a change only in a kernel's own file. So a kernel calls helpers only from that file,
+from `elementwise`, or from the file of its `variant`; the last two are part of its cache key.
 """
 
 import functools
 import hashlib
+import importlib
+import inspect
 import threading
 from collections.abc import Callable
 from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -26,9 +29,11 @@ def _options(exact: bool) -> dict[str, Any]:
 class Kernel:
     """A function that is compiled when first called, so that importing it does not load Numba."""
 
-    def __init__(self, function: Callable[..., Any], exact: bool = False) -> None:
-        self._function = function
-        self._exact = exact
+    def __init__(
+        self, function: Callable[..., Any], exact: bool = False, variant: Callable[..., Any] | None = None
+    ) -> None:
+        """`variant` is the helper that `function`, a closure, was made for."""
+        self._function, self._exact, self._variant = function, exact, variant
         self._run: Callable[..., Any] = self._compile_and_run
 
     def __call__(self, *arguments: Any) -> Any:
@@ -37,7 +42,7 @@ class Kernel:
     def _compile_and_run(self, *arguments: Any) -> Any:
         with _lock:
             if self._run == self._compile_and_run:
-                self._run = _compile(self._function, self._exact)
+                self._run = _compile(self._function, self._exact, self._variant)
         return self._run(*arguments)
 
 
@@ -62,21 +67,25 @@ def exact_helper(function: Function) -> Function:
 
 
 @functools.cache
-def _elementwise_digest() -> str:
-    from lineal.runtime import vector_math
-
-    return hashlib.sha256(Path(vector_math.__file__).read_bytes()).hexdigest()[:8]
+def _digest(module: str) -> str:
+    return hashlib.sha256(Path(inspect.getfile(importlib.import_module(module))).read_bytes()).hexdigest()[:8]
 
 
-def _compile(function: Callable[..., Any], exact: bool) -> Callable[..., Any]:
+def _compile(
+    function: Callable[..., Any], exact: bool, variant: Callable[..., Any] | None
+) -> Callable[..., Any]:
     import numba
     from numba.extending import register_jitable
 
     while _unregistered:
         plain, options = _unregistered.pop()
         register_jitable(forceinline=True, **options)(plain)
-    function.__qualname__ += f"_{_elementwise_digest()}"
-    compiled = numba.njit(function, nogil=True, **_options(exact))
+    key = [function.__name__, _digest("lineal.runtime.vector_math")]
+    if variant is not None:
+        key += [variant.__name__, _digest(variant.__module__)]
+    named = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+    named.__qualname__ = "_".join(key)  # Cache files are named after this.
+    compiled = numba.njit(named, nogil=True, **_options(exact))
     try:
         compiled.enable_caching()
     except RuntimeError:  # No folder is writable: compile in every process.

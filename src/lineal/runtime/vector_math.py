@@ -33,6 +33,21 @@ def _reinterpret(source: Any, target: Any) -> Any:
 _bits, _from_bits = _reinterpret(float64, int64), _reinterpret(int64, float64)
 
 
+@intrinsic
+def _polynomial(typing_context: Any, x: Any, terms: Any) -> Any:
+    """Horner's rule, written out: a loop here would be the one that LLVM tries to vectorise."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        total, *rest = (builder.extract_value(arguments[1], index) for index in range(len(terms)))
+        for term in rest:
+            total = builder.fadd(
+                builder.fmul(total, arguments[0], flags=["contract"]), term, flags=["contract"]
+            )
+        return total
+
+    return float64(x, terms), generate
+
+
 def _in_kernels(function: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
     return overload(function, jit_options=_OPTIONS, strict=False)
 
@@ -49,10 +64,7 @@ def _exp(x: Any) -> Any:
         rounded = bounded * 1.4426950408889634 + _ROUNDER
         power = rounded - _ROUNDER
         rest = bounded - power * _LN2_HIGH - power * _LN2_LOW
-        series = 0.0
-        for term in _EXP_SERIES:
-            series = series * rest + term
-        result = series * _from_bits((_bits(rounded) + 1023) << 52)
+        result = _polynomial(rest, _EXP_SERIES) * _from_bits((_bits(rounded) + 1023) << 52)
         return math.inf if x > 709.0 else result
 
     return scalar
@@ -66,9 +78,7 @@ def _log(x: Any) -> Any:
         mantissa = _from_bits(_bits(x) - (exponent << 52))
         power = _from_bits(exponent + _ROUNDER_BITS) - _ROUNDER
         ratio = (mantissa - 1.0) / (mantissa + 1.0)
-        series = 0.0
-        for term in _ATANH_SERIES:
-            series = series * (ratio * ratio) + term
+        series = _polynomial(ratio * ratio, _ATANH_SERIES)
         return power * _LN2_HIGH + (ratio * series + power * _LN2_LOW) + 0.0 * x  # NaN stays NaN.
 
     return scalar

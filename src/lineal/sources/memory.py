@@ -51,8 +51,7 @@ class MemorySource:
             size = max(size, min(1024, self.n_rows / 2))  # Matrix products need tall blocks.
         if self.n_rows <= size:
             stop_if_cancelled()
-            self._whole = self._whole or self.load()
-            return list(task(self._whole))
+            return list(task(self.load()))
         return parallel_sum(lambda span: task(self.block(slice(*span))), spans(self.n_rows, int(size)))
 
     def block(self, rows: slice | Array) -> Block:
@@ -68,7 +67,8 @@ class MemorySource:
         return Block(design, y, _part(self.weights, rows), _part(self.offset, rows))
 
     def load(self) -> Block:
-        return self.block(slice(0, self.n_rows))
+        self._whole = self._whole or self.block(slice(0, self.n_rows))
+        return self._whole
 
     def batches(self, size: int, random: np.random.Generator) -> Iterator[Block]:
         order = random.permutation(self.n_rows)
