@@ -8,8 +8,11 @@ import numpy as np
 from lineal.design.base import Design
 from lineal.design.dense import Dense
 from lineal.runtime.arrays import Array, frozen
+from lineal.runtime.elementwise import add_four
 from lineal.runtime.jit import kernel
-from lineal.runtime.threads import parallel_map
+from lineal.runtime.threads import parallel_map, spans
+
+_TILE_ROWS = 8192
 
 
 class Table(Design):
@@ -89,35 +92,49 @@ class Table(Design):
 
     def gram(self, weights: Array | None, skip: int = 0) -> tuple[Array, Array]:
         weights = np.ones(self.n_rows) if weights is None else weights
-        levels, arrays = self._n_levels, (self._codes, self._values, self._start)
+        levels = self._n_levels
         if skip > levels:
-            squares = np.zeros(levels + 1)
-            _scatter(
-                self._codes, None if self._values is None else self._values**2, self._start, weights, squares
+            diagonal = np.concatenate(
+                [self._level_squares(weights), self._numbers.gram(weights, skip - levels)[1]]
             )
-            diagonal = np.concatenate([squares[:-1], self._numbers.gram(weights, skip - levels)[1]])
             return self.rmatvec(weights)[:, None] * self.constant, diagonal
         skipped = int(np.searchsorted(np.cumsum([0, *self.factor_widths]), skip))
-        kept = levels - skip
-        # Per level: its pairs with later factors, the spare slot, the numbers, and its own square.
-        sums = np.zeros((levels + 1, kept + 1 + self._numbers.n_columns + 1))
-        tile = np.ascontiguousarray(self._numbers.tile(weights))
-        _level_sums(*arrays, skipped, np.uint32(skip), weights, tile, sums)
+        kept, n_numbers = levels - skip, self._numbers.n_columns
+        pairs, with_numbers = np.zeros((levels + 1, kept + 1)), np.zeros((levels + 1, -(-n_numbers // 4) * 4))
+        among_numbers = np.zeros((n_numbers, n_numbers))
+        for start, stop in spans(self.n_rows, _TILE_ROWS):
+            part, roots, tile = (
+                weights[start:stop],
+                np.sqrt(weights[start:stop]),
+                np.zeros((stop - start + 3) * n_numbers),
+            )
+            rows = tile[: (stop - start) * n_numbers].reshape(-1, n_numbers)  # The rest is read, and ignored.
+            rows[:] = self._numbers.tile(roots, start)
+            among_numbers += np.dot(rows.T, rows)
+            _add_numbers(self._codes, self._values, self._start + start, roots, tile, n_numbers, with_numbers)
+            _add_pairs(self._codes, self._values, self._start + start, skipped, skip, part, pairs)
+        is_counted = self._values is None and self.constant
+        squares = with_numbers[:levels, n_numbers - 1] if is_counted else self._level_squares(weights)
         cross = np.empty((self.n_columns, self.n_columns - skip))
-        cross[:skip, :kept] = sums[:skip, :kept]
-        pairs = sums[skip:levels, :kept]
-        np.add(pairs, pairs.T, out=cross[skip:levels, :kept])
-        np.fill_diagonal(cross[skip:levels, :kept], sums[skip:levels, -1])
-        cross[:levels, kept:] = sums[:levels, kept + 1 : -1]
+        cross[:skip, :kept] = pairs[:skip, :kept]
+        np.add(pairs[skip:levels, :kept], pairs[skip:levels, :kept].T, out=cross[skip:levels, :kept])
+        np.fill_diagonal(cross[skip:levels, :kept], squares[skip:])
+        cross[:levels, kept:] = with_numbers[:levels, :n_numbers]
         cross[levels:, :kept] = cross[skip:levels, kept:].T
-        cross[levels:, kept:] = self._numbers.gram(weights)[0]
-        return cross, sums[:skip, -1].copy()
+        cross[levels:, kept:] = among_numbers
+        return cross, squares[:skip].copy()
+
+    def _level_squares(self, weights: Array) -> Array:
+        squares, rows = np.zeros(self._n_levels + 1), slice(self._start, self._start + self.n_rows)
+        values = None if self._values is None else self._values[:, rows] ** 2
+        _scatter(np.ascontiguousarray(self._codes[:, rows]), values, 0, weights, squares)
+        return squares[:-1]
 
     def gram_cost(self, skip: int = 0) -> float:
         if skip > self._n_levels:
             return 2 * self.row_cost
         count = len(self._codes)
-        return self._numbers.gram_cost() + count * (3 + 0.6 * count + 0.4 * self._numbers.n_columns)
+        return self._numbers.gram_cost() + count * (2 + 0.8 * count + 0.4 * self._numbers.n_columns)
 
     def unshifted(self) -> Any:
         from scipy import sparse
@@ -173,25 +190,26 @@ def _scatter_outputs(codes: Array, values: Array | None, start: int, rows: Array
 
 
 @kernel
-def _level_sums(
-    codes: Array,
-    values: Array | None,
-    start: int,
-    skipped: int,
-    skip: int,
-    weights: Array,
-    tile: Array,
-    out: Array,
+def _add_numbers(
+    codes: Array, values: Array | None, start: int, roots: Array, tile: Array, width: int, out: Array
 ) -> None:
-    last = np.uint64(out.shape[1] - 1)
-    first_number = np.uint64(out.shape[1] - 1 - tile.shape[1])
-    for i in range(len(weights)):
-        row = np.uint64(start + i)
-        for f in range(len(codes)):
-            code, entry = codes[f, row], 1.0 if values is None else values[f, row]
-            weighted = weights[i] * entry
-            out[code, last] += weighted * entry
-            for j in range(np.uint64(tile.shape[1])):
-                out[code, first_number + j] += tile[i, j] * entry
-            for g in range(np.uint64(max(f + 1, skipped)), np.uint64(len(codes))):
-                out[code, codes[g, row] - skip] += weighted * (1.0 if values is None else values[g, row])
+    """Add each row of numbers, already times its root of weight, to the rows of its levels."""
+    for f in range(len(codes)):
+        column = codes[f, start:]
+        for first in range(0, width, 4):
+            for i in range(len(roots)):
+                factor = roots[i] * (1.0 if values is None else values[f, start + i])
+                add_four(out, column[i] * out.shape[1] + first, tile, i * width + first, factor)
+
+
+@kernel
+def _add_pairs(
+    codes: Array, values: Array | None, start: int, skipped: int, skip: int, weights: Array, out: Array
+) -> None:
+    """Each pair of factors once, leaving out pairs among the first `skipped`."""
+    for f in range(len(codes)):
+        for g in range(max(f + 1, skipped), len(codes)):
+            first, second = codes[f, start:], codes[g, start:]
+            for i in range(len(weights)):
+                entry = 1.0 if values is None else values[f, start + i] * values[g, start + i]
+                out[first[i], np.uint64(second[i] - skip)] += weights[i] * entry

@@ -23,3 +23,8 @@ def log1p(x: Any) -> Any:
 
 def where(condition: Any, chosen: Any, otherwise: Any) -> Any:
     return condition.__array_namespace__().where(condition, chosen, otherwise)
+
+
+def add_four(target: Any, at: int, source: Any, start: int, factor: float) -> None:
+    """On contiguous float64. In a kernel it is one instruction, where a short loop would be mostly set-up."""
+    target.flat[at : at + 4] += factor * source.flat[start : start + 4]

@@ -8,7 +8,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from numba import float64, int64
+from llvmlite import ir
+from numba import float64, int64, void
 from numba.extending import intrinsic, overload
 
 from lineal.runtime import elementwise
@@ -19,8 +20,8 @@ _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # 32 leading b
 _ROUNDER = 1.5 * 2.0**52  # Adding this leaves the nearest integer in the low bits.
 _ROUNDER_BITS = 0x4338000000000000
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
-_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
-_ATANH_SERIES = tuple(2 / k for k in range(21, 0, -2))
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(1, 14))
+_ATANH_SERIES = tuple(2 / k for k in range(1, 22, 2))
 
 
 def _reinterpret(source: Any, target: Any) -> Any:
@@ -35,17 +36,44 @@ _bits, _from_bits = _reinterpret(float64, int64), _reinterpret(int64, float64)
 
 @intrinsic
 def _polynomial(typing_context: Any, x: Any, terms: Any) -> Any:
-    """Horner's rule, written out: a loop here would be the one that LLVM tries to vectorise."""
+    """Estrin's scheme, written out. Its chain of dependent steps is short, and that sets the speed."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        total, *rest = (builder.extract_value(arguments[1], index) for index in range(len(terms)))
-        for term in rest:
-            total = builder.fadd(
-                builder.fmul(total, arguments[0], flags=["contract"]), term, flags=["contract"]
-            )
-        return total
+        power, parts = (
+            arguments[0],
+            [builder.extract_value(arguments[1], index) for index in range(len(terms))],
+        )
+        while len(parts) > 1:
+            pairs = zip(parts[::2], parts[1::2], strict=False)
+            merged = [_multiply_add(builder, high, power, low) for low, high in pairs]
+            parts, power = merged + parts[2 * len(merged) :], builder.fmul(power, power)
+        return parts[0]
 
     return float64(x, terms), generate
+
+
+@intrinsic
+def _add_four(typing_context: Any, target: Any, at: Any, source: Any, start: Any, factor: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        four = ir.VectorType(ir.DoubleType(), 4)
+
+        def address(array: int) -> Any:
+            data = context.make_array(signature.args[array])(context, builder, arguments[array]).data
+            return builder.bitcast(builder.gep(data, [arguments[array + 1]]), four.as_pointer())
+
+        factors = ir.Constant(four, ir.Undefined)
+        for lane in range(4):
+            factors = builder.insert_element(factors, arguments[4], ir.IntType(32)(lane))
+        total = _multiply_add(
+            builder, builder.load(address(2), align=8), factors, builder.load(address(0), align=8)
+        )
+        builder.store(total, address(0), align=8)
+
+    return void(target, int64, source, int64, float64), generate
+
+
+def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return builder.fadd(builder.fmul(a, b, flags=["contract"]), c, flags=["contract"])
 
 
 def _in_kernels(function: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
@@ -57,6 +85,11 @@ def _where(condition: Any, chosen: Any, otherwise: Any) -> Any:
     return lambda condition, chosen, otherwise: chosen if condition else otherwise
 
 
+@_in_kernels(elementwise.add_four)
+def _add_four_in_kernel(target: Any, at: Any, source: Any, start: Any, factor: Any) -> Any:
+    return lambda target, at, source, start, factor: _add_four(target, at, source, start, factor)
+
+
 @_in_kernels(elementwise.exp)
 def _exp(x: Any) -> Any:
     def scalar(x: float) -> float:
@@ -64,7 +97,7 @@ def _exp(x: Any) -> Any:
         rounded = bounded * 1.4426950408889634 + _ROUNDER
         power = rounded - _ROUNDER
         rest = bounded - power * _LN2_HIGH - power * _LN2_LOW
-        result = _polynomial(rest, _EXP_SERIES) * _from_bits((_bits(rounded) + 1023) << 52)
+        result = (1.0 + rest * _polynomial(rest, _EXP_SERIES)) * _from_bits((_bits(rounded) + 1023) << 52)
         return math.inf if x > 709.0 else result
 
     return scalar
