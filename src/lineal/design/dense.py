@@ -65,11 +65,11 @@ class Dense(Design):
         return result
 
     def rmatvec(self, values: Array) -> Array:
-        result = np.zeros((self.n_columns, *values.shape[1:]))
         if values.ndim == 2:
-            np.dot(self._shifted().T, values, out=result[:-1])
-            result[-1] = self.constant * values.sum(axis=0)
-        elif self._values.flags.c_contiguous:
+            sums = self.constant * values.sum(axis=0)
+            return np.column_stack([np.dot(values.T, self._shifted()), sums]).T
+        result = np.zeros(self.n_columns)
+        if self._values.flags.c_contiguous:
             _row_rmatvec(self._rows, self.shift, self.constant, values, result)
         else:
             _column_rmatvec(self._values.T, self._start, self.shift, self.constant, values, result)

@@ -7,7 +7,10 @@ from scipy import sparse
 
 from lineal.design.base import Design
 from lineal.runtime.arrays import Array, frozen
-from lineal.runtime.jit import kernel
+from lineal.runtime.elementwise import prefetch
+from lineal.runtime.jit import helper, kernel
+
+_AHEAD = 256
 
 
 class Sparse(Design):
@@ -94,21 +97,43 @@ def _unsigned(indices: Array) -> Array:
     return frozen(np.ascontiguousarray(indices).view(f"u{indices.itemsize}"))
 
 
+@helper
+def _next_four(columns: Array, data: Array, first: int) -> tuple[Any, Any, Any, Any]:
+    """The positions of four entries. Scattered reads of coefficients confuse the processor's own prefetching."""
+    prefetch(columns, first + _AHEAD)
+    prefetch(data, first + _AHEAD)
+    return np.uint64(first), np.uint64(first + 1), np.uint64(first + 2), np.uint64(first + 3)
+
+
 @kernel
 def _matvec(starts: Array, columns: Array, data: Array, constant: float, coef: Array, out: Array) -> None:
     for i in range(len(out)):
-        total = constant * coef[-1]
-        for entry in range(starts[i], starts[i + 1]):
-            total += data[entry] * coef[columns[entry]]
+        entry, stop, total = np.int64(starts[i]), np.int64(starts[i + 1]), constant * coef[-1]
+        while entry + 4 <= stop:
+            a, b, c, d = _next_four(columns, data, entry)
+            first = data[a] * coef[columns[a]] + data[b] * coef[columns[b]]
+            total += first + data[c] * coef[columns[c]] + data[d] * coef[columns[d]]
+            entry += 4
+        for rest in range(np.uint64(entry), np.uint64(stop)):
+            total += data[rest] * coef[columns[rest]]
         out[i] = total
 
 
 @kernel
 def _rmatvec(starts: Array, columns: Array, data: Array, values: Array, out: Array) -> None:
     for i in range(len(values)):
-        value = values[i]
-        for entry in range(starts[i], starts[i + 1]):
-            out[columns[entry]] += data[entry] * value
+        entry, stop, value = np.int64(starts[i]), np.int64(starts[i + 1]), values[i]
+        while entry + 4 <= stop:
+            a, b, c, d = _next_four(columns, data, entry)
+            first, second, third, fourth = columns[a], columns[b], columns[c], columns[d]
+            terms = data[a] * value, data[b] * value, data[c] * value, data[d] * value
+            out[first] += terms[0]
+            out[second] += terms[1]
+            out[third] += terms[2]
+            out[fourth] += terms[3]
+            entry += 4
+        for rest in range(np.uint64(entry), np.uint64(stop)):
+            out[columns[rest]] += data[rest] * value
 
 
 @kernel

@@ -1,5 +1,7 @@
 """What each way of measuring curvature would cost on a problem, from its shape alone."""
 
+import numpy as np
+
 from lineal.design.base import Design
 from lineal.penalties.penalty import Penalty
 from lineal.solvers.curvature import Rung
@@ -55,6 +57,7 @@ def ladder(
     design, outputs = objective.source.design, objective.n_outputs
     skip = 0 if full_only else exact_skip(design, penalty)
     rungs = []
+    sample = sample if sample and _has_every_level(sample) else None
     if not full_only and design.n_columns > 1:
         rungs.append(rung(objective, objective, _diagonal_skip(design), coupled=False))
     if (
@@ -63,20 +66,26 @@ def ladder(
         and can_factor(design, skip)
         and outputs * design.n_columns * (design.n_columns - skip) <= _MAX_CROSS
     ):
-        rungs.append(
-            rung(objective, sample if sample and design.is_dense else objective, skip, coupled=False)
-        )
+        rungs.append(rung(objective, sample or objective, skip, coupled=False))
     skip = skip if outputs == 1 else 0
     if full_only or can_factor(design, skip, outputs):
-        if sample and design.is_dense:
+        if sample:
             rungs.append(rung(objective, sample, skip))
         rungs.append(rung(objective, objective, skip))
         # Only a factorisation can find collinear columns, and so a fit without a penalty always has one.
         if penalty.tikhonov is None and penalty.kinks is None and not penalty.ridge[:-outputs].all():
-            return rungs[-2:] if sample and design.is_dense else rungs[-1:]
+            return rungs[-2:] if sample else rungs[-1:]
     while len(rungs) > 1 and rungs[1].cost < (4 if rungs[0].objective is sample else 16):
         del rungs[0]
     return rungs
+
+
+def _has_every_level(sample: Objective) -> bool:
+    """With rows enough to show its curvature."""
+    if not (levels := sum(sample.source.design.factor_widths)):
+        return True
+    (counts,) = sample.source.reduce(lambda block: (block.design.rmatvec(np.ones(len(block.y))),))
+    return bool(counts[:levels].min() >= 25)
 
 
 def _diagonal_skip(design: Design) -> int:

@@ -326,7 +326,7 @@ class _Iteration:
         penalty = self.penalty.scaled(strength * share, outputs)
         # A level that is rare in the sample must not run off, or the full fit would spend its time coming back.
         unit_curvature = self.stopping.null_value / self.objective.source.n_rows
-        penalty.ridge[: sum(design.factor_widths) * outputs] += 2 * unit_curvature
+        penalty.ridge[: sum(design.factor_widths) * outputs] += 30 * unit_curvature
         try:
             rough = _Iteration(sample, penalty, replace(self.settings, max_iter=15))
             rough.stopping = replace(rough.stopping, tol=0.01)

@@ -28,3 +28,7 @@ def where(condition: Any, chosen: Any, otherwise: Any) -> Any:
 def add_four(target: Any, at: int, source: Any, start: int, factor: float) -> None:
     """On contiguous float64. In a kernel it is one instruction, where a short loop would be mostly set-up."""
     target.flat[at : at + 4] += factor * source.flat[start : start + 4]
+
+
+def prefetch(array: Any, index: int) -> None:
+    """In a kernel, a hint that this entry will be read soon. It may lie past the end."""

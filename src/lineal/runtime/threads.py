@@ -44,6 +44,9 @@ def _blas_libraries() -> list[Any]:
     import scipy.linalg  # noqa: F401  (SciPy's BLAS must be loaded to be found.)
     from threadpoolctl import ThreadpoolController
 
+    # Freeing one large array teaches glibc to keep such memory. Otherwise it returns every block's
+    # temporaries to the system, and faulting them in again can cost more than the arithmetic.
+    np.empty(30_000_000, np.uint8)
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import float64, int64, void
+from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
 from lineal.runtime import elementwise
@@ -72,6 +73,18 @@ def _add_four(typing_context: Any, target: Any, at: Any, source: Any, start: Any
     return void(target, int64, source, int64, float64), generate
 
 
+@intrinsic
+def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address, word = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, word(0), word(3), word(1)])  # Read, into every cache, as data.
+
+    return void(array, int64), generate
+
+
 def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return builder.fadd(builder.fmul(a, b, flags=["contract"]), c, flags=["contract"])
 
@@ -88,6 +101,11 @@ def _where(condition: Any, chosen: Any, otherwise: Any) -> Any:
 @_in_kernels(elementwise.add_four)
 def _add_four_in_kernel(target: Any, at: Any, source: Any, start: Any, factor: Any) -> Any:
     return lambda target, at, source, start, factor: _add_four(target, at, source, start, factor)
+
+
+@_in_kernels(elementwise.prefetch)
+def _prefetch_in_kernel(array: Any, index: Any) -> Any:
+    return lambda array, index: _prefetch(array, index)
 
 
 @_in_kernels(elementwise.exp)

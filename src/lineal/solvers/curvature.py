@@ -83,7 +83,7 @@ class Curvature:
             is_stale = loss.has_observed_curvature or moved > 1e-4 or self._age > 4 or overshot
             is_due = is_stale and min(iterations_left, 10 * self._age) > rung.cost + min(3, rung.cost / 2)
         else:
-            is_due = moved > 0.15 and min(iterations_left, 10 * self._age) > 2 * rung.cost + 2
+            is_due = moved > 0.25 and min(iterations_left, 10 * self._age) > 2 * rung.cost + 2
         if is_due:
             self.measure(coef, value)
         return is_due

@@ -5,7 +5,7 @@ import numpy as np
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import NonFiniteError
-from lineal.runtime.threads import parallel_map, spans
+from lineal.runtime.threads import parallel_map, parallel_sum, spans
 from lineal.solvers.least_squares import Moments, response_centre
 from lineal.solvers.line_search import Point
 from lineal.solvers.proximal_newton import CentredQuadratic
@@ -80,9 +80,19 @@ class WideLasso:
         self._x = coef[self.columns]
 
     def solve(self, penalty: Penalty) -> Solution:
-        """`penalty` and the result are for `columns`, in their order, and then the constant."""
         gradient = self._quadratic.product(self._x) - self._correlation
         self._x, converged = self._quadratic.minimise(
             self._x, gradient, penalty.take(np.arange(len(self._x))), self._tol
         )
         return Solution(np.append(self._x, self._centre - np.dot(self._means, self._x)), converged=converged)
+
+    def gradients(self, coefs: Array) -> Array:
+        design, size = self._block.design, len(self.columns)
+        slopes = ((np.dot(coefs[:, :size], self._values[:size]) - self._target) * self._roots).T
+
+        def product(span: tuple[int, int]) -> tuple[Array]:
+            part = slopes[slice(*span)]
+            return (design.block(*span).rmatvec(part if len(coefs) > 1 else part.ravel()),)
+
+        pieces = spans(design.n_rows, max(64 * min(len(coefs), 4), int(2e6 / design.row_cost)))
+        return parallel_sum(product, pieces)[0].reshape(design.n_columns, -1).T.copy()

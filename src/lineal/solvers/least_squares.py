@@ -40,9 +40,12 @@ class Moments:
         def task(block: Block) -> tuple[Array, ...]:
             centred = target(block) - shift
             weighted = scale_rows(centred, block.weights)
-            # The Gram matrix comes first: its arithmetic hides the wait for memory.
-            gram = block.design.gram(block.weights, skip)
-            return *gram, _rmatvec(block, weighted), np.einsum("ij,ij->j", centred, weighted)
+            correlation = _rmatvec(block, weighted)  # First, as it brings the rows into cache fastest.
+            return (
+                *block.design.gram(block.weights, skip),
+                correlation,
+                np.einsum("ij,ij->j", centred, weighted),
+            )
 
         size = design.n_columns * (design.n_columns - skip)
         cross, leading, correlation, squares = source.reduce(task, size, design.gram_cost(skip))

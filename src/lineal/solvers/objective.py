@@ -33,7 +33,7 @@ class Objective:
         return coef.reshape(self._shape)
 
     def on_block(self, coef: Array, block: Block) -> tuple[float, Array]:
-        value, slope, _ = self.loss.evaluate(block.predictor(self.shaped(coef)), block.y, block.weights)
+        value, slope, _ = self._terms(coef, block)
         return value, block.design.rmatvec(slope).ravel()
 
     def evaluate(self, coef: Array) -> tuple[float, Array]:
@@ -96,8 +96,17 @@ class Objective:
         blocks[columns, :, columns, :] += gauge[:, None, None]
         return [Hessian(blocks.reshape(self.size, -1), np.empty(0), True, self._product(coef, gauge))]
 
+    def _terms(self, coef: Array, block: Block) -> tuple[float, Array, Array]:
+        if (
+            self.n_outputs == 1 and not coef[0] and not coef[:-1].any()
+        ):  # Fits start here, and need not read X.
+            eta = block.with_offset(np.full(len(block.y), block.design.constant * coef[-1]))
+        else:
+            eta = block.predictor(self.shaped(coef))
+        return self.loss.evaluate(eta, block.y, block.weights)
+
     def _curvature(self, coef: Array, block: Block) -> Array:
-        return self.loss.evaluate(block.predictor(self.shaped(coef)), block.y, block.weights)[2]
+        return self._terms(coef, block)[2]
 
     def _product(self, coef: Array, gauge: Array | None = None) -> Callable[[Array], Array]:
         if gauge is None:

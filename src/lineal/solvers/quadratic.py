@@ -59,17 +59,20 @@ class _Descent:
             self.group_metric = self._majorise(self.groups)
 
     def run(self, factor: SupportFactor, tol: float) -> bool:
-        is_exact, credit, progress = False, 0.0, Progress()
+        free_sweeps = (
+            1 + 2e5 / len(self.x) ** 2
+        )  # On a small matrix, Python's share outweighs the arithmetic.
+        is_exact, credit, progress = False, free_sweeps, Progress()
         for _ in range(_MAX_ROUNDS):
             stop_if_cancelled()
-            gain = self._sweep()
+            gain = self._sweep() if not is_exact or self.groups else self._sweep_held(factor.order)
             signal = float(np.dot(self.diagonal, self.x**2))
             if gain <= (1e-20 if is_exact else 1e-30) * signal:
                 return True
             is_free = self._free()
             free = np.count_nonzero(is_free)
             # Sweep for as long as a Newton step would take: neither choice can then cost more than double.
-            changes = free if self.groups else min(sum(map(len, factor.changes(is_free))), free / 8) * 8
+            changes = free if self.groups else min(3 * sum(map(len, factor.changes(is_free))), free)
             newton_cost = free * changes / (30 * len(self.x))
             if newton_cost > credit:
                 gain = self._accelerated_sweeps()
@@ -81,7 +84,7 @@ class _Descent:
             is_exact = (
                 self._group_step(is_free, signal) if self.groups else self._support_step(factor, is_free)
             )
-            credit, progress = 0.0 if self.groups is None else credit / 2, Progress()
+            credit, progress = free_sweeps if self.groups is None else credit / 2, Progress()
         return False
 
     def _sweep(self) -> float:
@@ -91,6 +94,15 @@ class _Descent:
             layout = groups.starts, groups.members, groups.weights, *groups.limits, self.group_metric
             gain += sweeps.sweep_groups(self.matrix, self.ridge, *layout, *state, np.empty((4, len(self.x))))
         return gain
+
+    def _sweep_held(self, support: Array) -> float:
+        """After a step on the support only the others need a sweep. The gain counts both."""
+        kinks, is_held = self.kinks, np.ones(len(self.x), bool)
+        is_held[support] = False
+        slope = self.gradient[support] + kinks.l1[support] * np.sign(self.x[support])
+        limits = kinks.l1, kinks.lower, kinks.upper
+        gain = sweeps.sweep(self.matrix, self.ridge, *limits, is_held.nonzero()[0], self.x, self.gradient)
+        return gain + float(np.dot(slope, slope / self.diagonal[support]))
 
     def _accelerated_sweeps(self) -> float:
         points, gradients, moves = [], [], []

@@ -20,7 +20,7 @@ from lineal.solvers.orthant import Orthant
 from lineal.solvers.solution import Progress, Solution, Stopping
 
 Pair = tuple[Array, Array, float]  # A step, the change of gradient along it, and their product.
-_MEMORY = 10
+_MEMORY = 8
 _STEPS_PER_ITERATION = 50  # Without an exact Hessian, about this many steps do the work of one Newton step.
 
 
@@ -36,14 +36,13 @@ def quasi_newton(
     pairs: deque[Pair] = deque(maxlen=_MEMORY)
     progress, iterations, length = Progress(), 0.0, 1.0
     solve: Solve | None = None
+    rescale = False
 
     def direction() -> tuple[Array, float, Orthant | None]:
         nonlocal solve
         if penalty.kinks is None:
             solve = solve or curvature.solver(penalty, point.coef)
-            step = two_loop(
-                gradient, list(pairs), solve, rescale=not curvature.rung.is_exact and not curvature.is_sampled
-            )
+            step = two_loop(gradient, list(pairs), solve, rescale)
             return step, float(np.dot(gradient, step)), None
         orthant = Orthant(penalty.kinks, point.coef, gradient)
         free, smooth = orthant.free, replace(penalty, ridge=penalty.ridge + orthant.curvature, kinks=None)
@@ -52,7 +51,7 @@ def quasi_newton(
         ]
         curved = [(move, change, product) for move, change in within if (product := np.dot(move, change)) > 0]
         step = orthant.embed(
-            two_loop(orthant.slope[free], curved, curvature.solver_on(smooth, free, 1e-4), True)
+            two_loop(orthant.slope[free], curved, curvature.solver_on(smooth, free, 1e-4), rescale)
         )
         return step, float(np.dot(orthant.slope, step)), orthant
 
@@ -95,6 +94,7 @@ def quasi_newton(
             continue
         move, old_gradient = found[0].coef - point.coef, gradient
         point, value, length = found
+        rescale |= length < 1 and len(pairs) > 0 and not curvature.rung.is_exact
         gradient = point.loss_gradient + penalty.gradient(point.coef)
         change = gradient - old_gradient
         if (product := float(np.dot(move, change))) > 0:
@@ -110,7 +110,7 @@ def two_loop(gradient: Array, pairs: list[Pair], solve: Solve, rescale: bool) ->
         shares.append(np.dot(move, rest) / product)
         rest = daxpy(change, rest, a=-shares[-1])
     step = solve(rest)
-    if rescale:  # A diagonal preconditioner has the right shape at best, not the right size.
+    if rescale:  # On correlated columns a diagonal preconditioner overshoots by a steady factor.
         _, change, product = pairs[-1]
         step *= product / np.dot(change, solve(change))
     for (move, change, product), share in zip(pairs, reversed(shares), strict=True):

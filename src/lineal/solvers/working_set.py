@@ -16,7 +16,7 @@ from lineal.solvers.objective import Objective
 from lineal.solvers.proximal_newton import ProximalNewton
 from lineal.solvers.solution import Solution
 
-_FIRST_COLUMNS = 100
+_GROWTH = 2.5  # Adding sqrt(this * columns) at a time, the Gram matrix costs about as much as the check.
 
 
 class Restricted(Protocol):
@@ -25,7 +25,11 @@ class Restricted(Protocol):
     def grow(self, new: Array, coef: Array) -> None:
         """Take in more columns, and start the next solve from `coef`, which covers all columns."""
 
-    def solve(self, penalty: Penalty) -> Solution: ...
+    def solve(self, penalty: Penalty) -> Solution:
+        """`penalty` and the result are for `columns`, in their order, and then the constant."""
+
+    def gradients(self, coefs: Array) -> Array:
+        """The gradient for all columns, at each row of such results."""
 
 
 class Reselected:
@@ -45,6 +49,13 @@ class Reselected:
     def solve(self, penalty: Penalty) -> Solution:
         assert self._solver is not None
         return self._solver.solve(penalty)
+
+    def gradients(self, coefs: Array) -> Array:
+        shaped = coefs.reshape(len(coefs), len(self.columns) + 1, -1)
+        is_used = np.append(shaped[:, :-1].any(axis=(0, 2)), True)
+        return self._objective.gradients(
+            self.columns[is_used[:-1]], shaped[:, is_used].reshape(len(coefs), -1)
+        )
 
 
 def working_set_path(
@@ -75,7 +86,7 @@ def working_set_path(
         is_active = coef[:-outputs].reshape(-1, outputs).any(axis=1)
         score[is_active] = np.inf
         score[restricted.columns] = 0
-        new = _best(score, np.count_nonzero(is_active), len(strengths) > 1)
+        new = _best(score, np.count_nonzero(is_active))
         if (len(restricted.columns) + len(new)) * outputs > capacity:
             return
         restricted.grow(_with_their_groups(new, penalty, outputs), coef)
@@ -84,12 +95,8 @@ def working_set_path(
         within = penalty.take(entries)
         solutions = [restricted.solve(within.scaled(strength, outputs)) for strength in batch]
         coefs = np.array([solution.coef for solution in solutions])
-        is_used = coefs[:, :-outputs].reshape(len(batch), -1, outputs).any(axis=(0, 2))
-        used = np.flatnonzero(is_used)[np.argsort(restricted.columns[is_used])]
-        full = np.zeros((len(batch), objective.size))
+        full, gradients = np.zeros((len(batch), objective.size)), restricted.gradients(coefs)
         full[:, entries] = coefs
-        columns = restricted.columns[used]
-        gradients = objective.gradients(columns, full[:, objective.entries(columns)])
         scores = np.array([pressure(*each) for each in zip(full, gradients, batch, strict=True)])
         scores[:, restricted.columns] = 0
 
@@ -108,10 +115,10 @@ def working_set_path(
             score = scores[resume:].max(axis=0) * np.sqrt(weakest / batch[-1])
 
 
-def _best(score: Array, n_active: int, is_path: bool) -> Array:
+def _best(score: Array, n_active: int) -> Array:
     """The columns that must be there, and the likeliest of those near their threshold."""
     candidates = np.flatnonzero(score > 0.9)
-    count = np.count_nonzero(np.isinf(score)) + max(_FIRST_COLUMNS, n_active // 2)
+    count = np.count_nonzero(np.isinf(score)) + max(int((_GROWTH * len(score)) ** 0.5), n_active // 2, 20)
     if len(candidates) > count:
         candidates = np.sort(candidates[np.argpartition(-score[candidates], count)[:count]])
     return candidates

@@ -11,7 +11,7 @@ from lineal.runtime.arrays import Array, frozen
 from lineal.runtime.threads import parallel_sum, spans, stop_if_cancelled
 from lineal.sources.base import Block, Task
 
-_BLOCK_COST = 450_000  # Long enough to hide Python's share, short enough for a block to stay in cache.
+_BLOCK_COST = 300_000  # Long enough to hide Python's share, short enough for a block to stay in cache.
 _LOSS_COST = 8
 _COPY_ENTRIES = 4_000_000  # Up to this size, a subset of dense rows is copied once and not on every pass.
 
@@ -46,7 +46,8 @@ class MemorySource:
             self.design, self._rows = self.design.take(self._rows), None
         pass_cost = self.design.row_cost + _LOSS_COST
         # Allocating and adding up a block's result must stay a small part of its work.
-        size = max(32, _BLOCK_COST / pass_cost, 24 * result_size / max(row_cost, pass_cost))
+        block_cost = _BLOCK_COST if self.design.is_dense else 3 * _BLOCK_COST  # Codes and indices are small.
+        size = max(32, block_cost / pass_cost, 24 * result_size / max(row_cost, pass_cost))
         if self.design.is_dense and row_cost > 8 * pass_cost:
             size = max(size, min(1024, self.n_rows / 2))  # Matrix products need tall blocks.
         if self.n_rows <= size:
