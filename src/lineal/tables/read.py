@@ -1,13 +1,167 @@
 """A file as a Polars frame."""
 
+import gzip
+import io
 import os
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Any, BinaryIO
 
+import numpy as np
 import polars as pl
 
+from lineal.runtime.errors import listing
+from lineal.tables.columns import Type, Typist, in_numeric_order
+from lineal.tables.delimited import read_delimited
+from lineal.tables.labels import loose
+from lineal.tables.layout import find_table
+from lineal.tables.options import MAX_BYTES, ReadOptions, TableError, check_size
 
-def read_table(path: str | os.PathLike[str]) -> pl.DataFrame:
-    """Read a CSV or Parquet file."""
-    with open(path, "rb") as file:
-        is_parquet = file.read(4) == b"PAR1"
-        file.seek(0)
-        return pl.read_parquet(file) if is_parquet else pl.read_csv(file, infer_schema_length=None)
+Source = str | os.PathLike[str] | BinaryIO
+
+
+def read_table(source: Source, columns: Sequence[str] | None = None, **options: Any) -> pl.DataFrame:
+    """Read a CSV, TSV, Parquet or Excel file as people save it. See `docs/reading-files.md`.
+
+    What is skipped or guessed is told in a warning. What is ambiguous or damaged is a `ValueError` that
+    names the line. Messages give options as the command line spells them: `--decimal ,` is `decimal=","`.
+
+    Parameters
+    ----------
+    source : path or binary file
+    columns : list of str, optional
+        Only these are returned, so that a fault in another column does not matter.
+    encoding, separator, sheet : str, optional
+    decimal : {".", ","}, optional
+    dates : {"day-first", "month-first"}, optional
+    header : bool, optional
+        Each is found from the file unless given.
+    na : list of str, optional
+        More spellings of a missing value.
+    categorical, numeric : list of str, optional
+        Columns to read as labels, and as numbers, whatever they look like.
+
+    Examples
+    --------
+    >>> import io
+    >>> read_table(io.BytesIO(b"price;share\\n1.234,5;12%\\nn/a;7,5%\\n")).rows()
+    [(1234.5, 0.12), (None, 0.075)]
+    """
+    return Table(source, ReadOptions(**options), columns or ()).typed(columns)
+
+
+class Table:
+    """A file's data rows. `cells` are as the file has them; `typed` gives numbers, dates and labels."""
+
+    def __init__(
+        self, source: Source, options: ReadOptions, expected: Collection[str] = (), keep_empty: bool = False
+    ) -> None:
+        content = _content(source)
+        self.is_text, self.separator = not content.startswith(b"PAR1"), None
+        if self.is_text:
+            if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+                from lineal.tables.workbook import read_workbook
+
+                grid = read_workbook(content, options.sheet)
+            else:
+                grid = read_delimited(content, options)
+            self.cells, lines = find_table(grid, options.header, expected, keep_empty)
+            self.separator = grid.separator
+        else:
+            self.cells = _read_parquet(content)
+            lines = np.arange(1, self.cells.height + 1)
+        self._options = replace(
+            options,
+            categorical=[self.find(name) for name in options.categorical],
+            numeric=[self.find(name) for name in options.numeric],
+        )
+        self._typist = Typist(self.cells, lines, self.separator, self._options)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return self.cells.columns
+
+    def find(self, name: str) -> str:
+        """The column that `name` stands for: `unit_price` finds `Unit Price`, if nothing else is as near."""
+        matches = self._by_key.get(_key(name), [])
+        if name in matches or len(matches) == 1:
+            return name if name in matches else matches[0]
+        near = matches or get_close_matches(name[:100], self.names[:2000], 1)
+        hint = f"Did you mean {near[0]!r}? " if near else ""
+        raise TableError(f"There is no column {name!r}. {hint}The columns are {listing(self.names, 30)}.")
+
+    def typed(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
+        """Each column as what its cells look like."""
+        names = self.names if columns is None else dict.fromkeys(columns)
+        return pl.DataFrame({name: self._infer(self.cells[self.find(name)]) for name in names})
+
+    def typed_as(self, types: Mapping[str, Type]) -> pl.DataFrame:
+        """Each column as what it was in training."""
+        return pl.DataFrame({name: self._convert(self.cells[self.find(name)], types[name]) for name in types})
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        names = defaultdict(list)
+        for name in self.names:
+            names[_key(name)].append(name)
+        return names
+
+    def _infer(self, column: pl.Series) -> pl.Series:
+        if self.is_text:
+            return self._typist.infer(column)
+        if column.name in self._options.categorical and not _holds_labels(column):
+            return in_numeric_order(_as_text(column))
+        return self._convert(column, "numbers") if column.name in self._options.numeric else column
+
+    def _convert(self, column: pl.Series, wanted: Type) -> pl.Series:
+        wants_text = isinstance(wanted, tuple) and all(isinstance(level, str) for level in wanted)
+        is_converted = wants_text or _holds_labels(column)
+        return self._typist.convert(_as_text(column), wanted) if is_converted else column
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\s_]", "", loose(name))
+
+
+def _holds_labels(column: pl.Series) -> bool:
+    return column.dtype in (pl.String, pl.Categorical, pl.Enum)
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    if column.dtype.is_float():
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    try:
+        return column.cast(pl.String)
+    except pl.exceptions.PolarsError:
+        raise TableError(f"Column {column.name!r} holds {column.dtype}, which cannot be labels.") from None
+
+
+def _content(source: Source) -> bytes:
+    """Formats are told by their first bytes: names mislead, and standard input has none."""
+    if isinstance(source, str | os.PathLike):
+        with open(source, "rb") as file:
+            if file.peek(4)[:4] != b"PAR1":
+                check_size(os.fstat(file.fileno()).st_size)
+            return _content(file)
+    content = source.read()
+    if content.startswith(b"\x1f\x8b"):
+        try:
+            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_BYTES + 1)
+        except (OSError, EOFError, zlib.error) as error:
+            raise TableError(f"The gzip file is damaged ({error}).") from None
+        check_size(len(content))
+    if not content:
+        raise TableError("The file is empty.")
+    return content
+
+
+def _read_parquet(content: bytes) -> pl.DataFrame:
+    try:
+        return pl.read_parquet(content)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise TableError(f"The Parquet file is damaged ({str(error).splitlines()[0]}).") from None

@@ -1,0 +1,55 @@
+"""Cells of text: the form in which delimited files and sheets reach the rest of the reader."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
+
+import polars as pl
+
+from lineal.runtime.arrays import Array
+
+Text = TypeVar("Text", pl.Series, pl.Expr)
+
+PADDING = " \t\r\n\0\x1a\xa0\u2009\u200b\u202f\u3000\ufeff"
+MISSING = (
+    *("", "?", "NA", "N/A", "n/a", "N/a", "NaN", "nan", "NULL", "null", "<NA>", "NaT", "\\N"),
+    *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"),
+)
+# Among labels these can be real: "None" for no garage, "-" for a negative test.
+NO_VALUE = (
+    *MISSING,
+    "-",
+    "--",
+    "---",
+    "\u2013",
+    "\u2014",
+    ".",
+    "..",
+    "...",
+    "None",
+    "none",
+    "na",
+    "n.a.",
+    "NAN",
+)
+
+
+class Grid(NamedTuple):
+    """Every record of a file, with its line number and how many fields it has."""
+
+    cells: pl.DataFrame
+    lines: Array
+    n_fields: Array
+    separator: str | None  # None for a sheet.
+
+
+def trimmed(text: Text) -> Text:
+    return text.str.strip_chars(PADDING)
+
+
+def without(text: pl.Series, markers: Sequence[str]) -> pl.Series:
+    """With nulls in place of the markers."""
+    return text.set(text.is_in(list(markers)).fill_null(False), None)
+
+
+def quoted(value: str) -> str:
+    return repr(value if len(value) <= 60 else value[:57] + "...")

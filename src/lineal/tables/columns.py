@@ -1,0 +1,224 @@
+"""What each column of text holds, and the error for a cell that does not fit in."""
+
+from functools import cached_property
+from typing import Literal
+
+import polars as pl
+
+from lineal.runtime.arrays import Array
+from lineal.runtime.errors import counted, warn
+from lineal.tables import dates, numbers
+from lineal.tables.cells import NO_VALUE, quoted, trimmed, without
+from lineal.tables.labels import match_levels, read_labels
+from lineal.tables.options import ReadOptions, TableError
+
+# What a column must be read as: numbers, dates, times of day, or labels with these levels.
+Type = Literal["numbers", "dates", "durations"] | tuple[str | int | float | bool, ...]
+
+_SAMPLE = 1000
+_TRUTH = {"true": True, "false": False}
+_PADDED_CODE = r"^(0[0-9]+|[0-9]{16,})$"  # Postcodes, and account numbers that a float would round.
+
+
+class Typist:
+    """Types the columns of one table. Where a column is ambiguous, the others may settle it."""
+
+    def __init__(
+        self, cells: pl.DataFrame, lines: Array, separator: str | None, options: ReadOptions
+    ) -> None:
+        self._cells, self._lines, self._separator, self._options = cells, lines, separator, options
+
+    def infer(self, raw: pl.Series) -> pl.Series:
+        if raw.name in self._options.categorical:
+            return in_numeric_order(read_labels(raw, self._options.na, exact=True))
+        if raw.name in self._options.numeric:
+            return self.convert(raw, "numbers")
+        if (values := self._plain_numbers(raw)) is not None:
+            return self._as_codes_or(raw, values)
+        sample = self._values(_spread(raw.drop_nulls())).drop_nulls()
+        if sample.is_empty() and (sample := _spread(self._values(raw).drop_nulls())).is_empty():
+            return pl.Series(raw.name, [None] * len(raw), pl.Float64)
+        if sample.str.to_lowercase().is_in(list(_TRUTH)).all():
+            text = self._values(raw)
+            if (truth := _truth(text)).count() == text.count():
+                return truth
+        if sample.str.contains(r"\d").sum() * 2 > len(sample):
+            readings, days = numbers.read_numbers(sample), dates.read_dates(sample)
+            if max(readings.point.count(), readings.comma.count()) * 2 > len(sample):
+                return self._mostly_numbers(raw)
+            if max(days.day_first.count(), days.month_first.count()) * 2 > len(sample):
+                return self.convert(raw, "dates")
+            if dates.read_times(sample).count() == len(sample):
+                text = self._values(raw)
+                if (times := dates.read_times(text)).count() == text.count():
+                    return times
+        return read_labels(raw, self._options.na)
+
+    def convert(self, raw: pl.Series, wanted: Type) -> pl.Series:
+        if isinstance(wanted, tuple) and all(isinstance(level, str) for level in wanted):
+            return match_levels(raw, [str(level) for level in wanted], self._options.na)
+        if wanted not in ("dates", "durations") and (values := self._plain_numbers(raw)) is not None:
+            return self._finite(raw, values)
+        text = self._values(raw)
+        if wanted == "dates":
+            return dates.narrowed(self._complete(text, self._dates(text), "dates"))
+        if wanted == "durations":
+            return self._complete(text, dates.read_times(text), "times of day")
+        if (truth := _truth(text)).count() == text.count() > 0:
+            return truth
+        return self._finite(text, self._complete(text, self._numbers(text), "numbers"))
+
+    def _values(self, raw: pl.Series) -> pl.Series:
+        return without(trimmed(raw), [*NO_VALUE, *self._options.na])
+
+    def _plain_numbers(self, raw: pl.Series) -> pl.Series | None:
+        """The fast way, for numbers as programs write them, with or without padding and gaps."""
+        if (
+            self._values(raw.head(20)).cast(pl.Float64, strict=False).count()
+            < self._values(raw.head(20)).count()
+        ):
+            return None
+        values = raw.cast(pl.Float64, strict=False)
+        if values.count() < raw.count() or self._options.na:
+            raw = self._values(raw)
+            values = raw.cast(pl.Float64, strict=False)
+        if values.count() < raw.count() or self._may_group_with_points(raw):
+            return None
+        return values.fill_nan(None)
+
+    def _may_group_with_points(self, text: pl.Series) -> bool:
+        """Whether all cells are like `25.461`, in a file that otherwise has decimal commas."""
+        grouped = r"^[-+]?(0|[1-9][0-9]{0,2}(\.[0-9]{3})?)$"
+        if self._separator is None:  # A sheet stores its numbers as numbers.
+            return False
+        if self._options.decimal:
+            return self._options.decimal == "," and bool(text.str.contains(".", literal=True).any())
+        return (
+            bool(text.head(50).str.contains(grouped).all())
+            and bool(text.str.contains(".", literal=True).any())
+            and bool(text.str.contains(grouped).all())
+            and (self._file_mark == "," or (self._file_mark is None and self._separator == ";"))
+        )
+
+    def _as_codes_or(self, raw: pl.Series, values: pl.Series) -> pl.Series:
+        values = self._finite(raw, values)
+        if values.dtype == pl.Float64 and not (values.abs() >= 2**53).any():
+            return values
+        text = trimmed(raw)
+        is_code = text.str.contains(_PADDED_CODE) & (text.str.starts_with("0") | (values.abs() >= 2**53))
+        if not is_code.any() or (values != values.floor()).any() or (values < 0).any():
+            return values
+        warn(
+            f"Column {raw.name!r} holds codes such as {quoted(text.filter(is_code)[0])}, "
+            f"so it was read as labels. If they are numbers, pass --numeric {raw.name!r}."
+        )
+        return read_labels(self._values(raw), (), exact=True)
+
+    def _mostly_numbers(self, raw: pl.Series) -> pl.Series:
+        text = self._values(raw)
+        values = self._numbers(text)
+        is_stray = values.is_null() & text.is_not_null()
+        strays = text.filter(is_stray)
+        if strays.n_unique() > 20 and len(strays) * 10 > text.count() and strays.str.contains(r"\p{L}").all():
+            warn(f"{self._describe(text, is_stray, 'numbers')} There are so many that it was read as labels.")
+            return read_labels(raw, self._options.na)
+        return self._finite(text, self._complete(text, values, "numbers"))
+
+    def _numbers(self, text: pl.Series) -> pl.Series:
+        readings = numbers.read_numbers(text)
+        if readings.unit not in ("", "%"):
+            warn(f"Column {text.name!r} was read as numbers, without the unit {readings.unit!r}.")
+        if self._separator is None and not text.str.contains(",", literal=True).any():
+            return readings.point
+        mark = self._options.decimal or readings.mark
+        if mark or not (differs := readings.point != readings.comma).any():
+            return readings.given(mark or ".")
+        at = int(differs.arg_true()[0])
+        place = f"Column {text.name!r} has {quoted(text[at])} on line {self._lines[at]:,}"
+        has_points = "." in text[at]
+        mark = self._file_mark or ("." if has_points or self._separator == "," else None)
+        if mark is None:
+            raise TableError(
+                f"{place}, which is {readings.point[at]:.15g} with --decimal . and {readings.comma[at]:.15g} "
+                "with --decimal , and nothing in the file says which. Pass one of those."
+            )
+        if not self._file_mark or (mark == ",") == has_points:  # A guess, or a mark taken for thousands.
+            other = "," if mark == "." else "."
+            reason = " to agree with the other columns" if self._file_mark else ""
+            warn(
+                f"{place}, which was read as {readings.given(mark)[at]:.15g}{reason}. "
+                f"If it is {readings.given(other)[at]:.15g}, pass --decimal {other}"
+            )
+        return readings.given(mark)
+
+    def _dates(self, text: pl.Series) -> pl.Series:
+        readings = dates.read_dates(text)
+        differs = readings.day_first != readings.month_first
+        order = self._options.dates or readings.order or (self._file_order if differs.any() else "day-first")
+        if order is None:
+            at = int(differs.arg_true()[0])
+            raise TableError(
+                f"Column {text.name!r} has the date {quoted(text[at])} on line {self._lines[at]:,}, and "
+                "nothing in the file says which number is the month. Pass --dates day-first or month-first."
+            )
+        return readings.given(order)
+
+    def _samples(self, pattern: str) -> list[pl.Series]:
+        texts = (column for column in self._cells.head(_SAMPLE) if column.dtype == pl.String)
+        return [self._values(text) for text in texts if text.str.contains(pattern).any()]
+
+    @cached_property
+    def _file_mark(self) -> str | None:
+        """The decimal mark of the columns that leave no doubt, if they agree."""
+        if not self._samples(r"[0-9],[0-9]") and self._separator != ";":
+            return "."
+        readings = ((text, numbers.read_numbers(text)) for text in self._samples(r"[0-9][.,][0-9]"))
+        marks = {
+            each.mark
+            for text, each in readings
+            if each.mark and each.given(each.mark).count() == text.count()
+        }
+        return marks.pop() if len(marks) == 1 else None
+
+    @cached_property
+    def _file_order(self) -> str | None:
+        orders = {dates.read_dates(text).order for text in self._samples(r"[0-9][-/][0-9]")} - {None}
+        return orders.pop() if len(orders) == 1 else None
+
+    def _complete(self, text: pl.Series, values: pl.Series, kind: str) -> pl.Series:
+        if values.count() < text.count():
+            is_stray = values.is_null() & text.is_not_null()
+            first = quoted(text.filter(is_stray)[0])
+            raise TableError(
+                f"{self._describe(text, is_stray, kind)} Correct it, or pass --na {first} "
+                f"if it means missing, or --categorical {text.name!r} if the column holds labels."
+            )
+        return values
+
+    def _describe(self, text: pl.Series, is_stray: pl.Series, kind: str) -> str:
+        at, count = int(is_stray.arg_true()[0]), int(is_stray.sum())
+        others = f" ({counted(count, 'such cell')} in all)" if count > 1 else ""
+        return (
+            f"Column {text.name!r} holds {kind}, but line {self._lines[at]:,} has {quoted(text[at])}{others}."
+        )
+
+    def _finite(self, text: pl.Series, values: pl.Series) -> pl.Series:
+        is_infinite = values.is_infinite().fill_null(False)
+        if is_infinite.any():
+            self._complete(text.set(values.is_null(), None), values.set(is_infinite, None), "finite numbers")
+        return numbers.narrowed(values)
+
+
+def in_numeric_order(labels: pl.Series) -> pl.Series:
+    """Labels that are all numbers get that order, so that 2 comes before 10."""
+    levels = labels.drop_nulls().unique().sort()
+    values = levels.cast(pl.Float64, strict=False)
+    return labels if values.null_count() else labels.cast(pl.Enum(levels[values.arg_sort()]))
+
+
+def _spread(column: pl.Series) -> pl.Series:
+    return column.gather_every(len(column) // _SAMPLE + 1)
+
+
+def _truth(text: pl.Series) -> pl.Series:
+    return text.str.to_lowercase().replace_strict(_TRUTH, default=None, return_dtype=pl.Boolean)

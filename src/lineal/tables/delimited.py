@@ -1,0 +1,141 @@
+"""CSV, TSV and their kin: from bytes to a grid of cells."""
+
+import csv
+import io
+import re
+from collections import Counter
+from itertools import islice
+from typing import Any
+
+import chardet
+import numpy as np
+import polars as pl
+
+from lineal.runtime.arrays import Array
+from lineal.runtime.errors import warn
+from lineal.tables.cells import Grid
+from lineal.tables.options import MAX_COLUMNS, ReadOptions, TableError
+
+_SEPARATORS = "\t;|,"  # The rarer in ordinary text, the earlier: a tie goes to the first.
+_SAMPLE_BYTES, _SAMPLE_ROWS = 1 << 21, 200
+_NEWLINE, _QUOTE = b'\n"'
+
+
+def read_delimited(content: bytes, options: ReadOptions) -> Grid:
+    text = _as_utf8(content, options.encoding)
+    if b"\r" in text:
+        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if not text.endswith(b"\n"):
+        text += b"\n"
+    if declared := re.match(rb'"?sep=([ -!#-~\t])"?[,;\t]*(?=\n)', text):  # Excel's convention.
+        text = text[declared.end() :]
+    separator = options.separator or (declared[1].decode() if declared else _find_separator(text))
+    records = None if separator == " " else _records(text, separator)
+    if records is None:
+        text = _in_standard_form(text, separator)
+        records = _records(text, separator)
+    assert records is not None
+    lines, n_fields = records
+    width = int(n_fields.max())
+    if width > MAX_COLUMNS or width * len(lines) > 4 * len(text) + 10_000_000:
+        raise TableError(
+            f"Line {lines[n_fields.argmax()]:,} has {width:,} fields, which is far more than the other lines "
+            f"or over the limit of {MAX_COLUMNS:,} columns."
+        )
+    if n_fields[0] < width:  # Polars takes the width from the first line.
+        text = (separator * (width - 1) + "\n").encode() + text
+    cells = pl.read_csv(text, has_header=False, separator=separator, infer_schema=False)
+    return Grid(cells.tail(len(lines)), lines, n_fields, separator)
+
+
+def _as_utf8(content: bytes, encoding: str | None) -> bytes:
+    name = (
+        encoding
+        or (
+            chardet.detect(
+                content,
+                max_bytes=len(content),
+                encoding_era=chardet.EncodingEra.MODERN_WEB,
+                prefer_superset=True,
+            )["encoding"]
+        )
+    )
+    if name is None:
+        raise TableError("This is not a CSV, Parquet or Excel file. If it is text, name its --encoding.")
+    try:
+        text = content.decode(name).lstrip("\ufeff").encode()
+    except LookupError:
+        raise TableError(f"There is no text encoding called {name!r}.") from None
+    except UnicodeError as error:
+        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise TableError(f"Line {line:,} is not valid {name}. Name the file's --encoding.") from None
+    if not encoding and not name.lower().startswith("utf") and not content.isascii():
+        warn(f"The file was read as {name}. If its text looks wrong, name its --encoding.")
+    return text
+
+
+def _find_separator(text: bytes) -> str:
+    """The one that splits most of the first lines into equally many fields."""
+    sample = [line for line in text[:_SAMPLE_BYTES].decode(errors="ignore").split("\n") if line.strip()]
+    sample = [line for line in sample if not line.startswith("#")] or sample
+
+    def regularity(separator: str) -> float:
+        try:
+            widths = [len(row) for row in islice(_reader(sample, separator), _SAMPLE_ROWS)]
+        except csv.Error:
+            widths = [line.count(separator) + 1 for line in sample[:_SAMPLE_ROWS]]
+        counts = Counter(width for width in widths if width > 1)
+        return max(counts.values(), default=0) / max(1, len(widths))
+
+    shares = {separator: regularity(separator) for separator in _SEPARATORS}
+    best = max(shares, key=shares.__getitem__)
+    if shares[best] > 0.5 or not sample or (best in sample[0] and shares[best]):
+        return best
+    has_numbers = re.search(r"(^| )-?[\d.]+( |$)", sample[min(len(sample), _SAMPLE_ROWS) // 2])
+    if has_numbers and " " in sample[0].strip() and regularity(" ") > 0.8:
+        return " "
+    # A short table under a long title has few regular lines; a single column has next to none.
+    return best if shares[best] > 0.2 else min(shares, key=lambda separator: text.count(separator.encode()))
+
+
+def _reader(lines: Any, separator: str, strict: bool = False) -> Any:
+    if separator == " ":
+        lines = (line.strip(" \n") + "\n" for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _records(text: bytes, separator: str) -> tuple[Array, Array] | None:
+    """Each record's line and number of fields, which Polars does not tell. None for a misplaced quote."""
+    characters = np.frombuffer(text, np.uint8)
+    newlines, separators = (
+        np.flatnonzero(characters == _NEWLINE),
+        np.flatnonzero(characters == ord(separator)),
+    )
+    last_lines = np.arange(len(newlines))
+    if _QUOTE in text:
+        quotes = np.flatnonzero(characters == _QUOTE)
+        outer = np.concatenate([characters[quotes[::2] - 1], characters[quotes[1::2] + 1]])
+        if len(quotes) % 2 or not np.isin(outer, [_NEWLINE, _QUOTE, ord(separator)]).all():
+            return None
+        last_lines = last_lines[np.searchsorted(quotes, newlines) % 2 == 0]
+        separators = separators[np.searchsorted(quotes, separators) % 2 == 0]
+    n_fields = np.diff(np.searchsorted(separators, newlines[last_lines]), prepend=0) + 1
+    return np.append(1, last_lines[:-1] + 2), n_fields
+
+
+def _in_standard_form(text: bytes, separator: str) -> bytes:
+    """Polars needs RFC 4180. Python's slower parser also takes `5" pipe`, `a, "b"` and aligned columns."""
+    lines, output = io.StringIO(text.decode()).readlines(), io.StringIO()
+    reader, start = _reader(lines, separator), 0
+    writer = csv.writer(output, delimiter=separator, lineterminator="\n")
+    try:
+        for row in reader:
+            if any("\n" in cell for cell in row):  # A stray quote must not swallow the lines after it.
+                list(_reader(lines[start : reader.line_num], separator, strict=True))
+            writer.writerow(row)
+            start = reader.line_num
+    except csv.Error:
+        raise TableError(
+            f"Line {start + 1:,} opens a quote that is not closed, or has too long a field. Correct it."
+        ) from None
+    return output.getvalue().encode()

@@ -1,0 +1,96 @@
+"""Labels as people type them: one level, whatever its padding, accents' encoding or letter case."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+import polars as pl
+
+from lineal.runtime.errors import listing, warn
+from lineal.tables.cells import MISSING, PADDING
+
+_MAX_LEVELS = 5000  # More are identifiers or free text, which are left as they are.
+
+
+def tidy(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).strip(PADDING).split())
+
+
+def loose(text: str) -> str:
+    """What remains of a name or a label when case, width and a full stop are set aside."""
+    return unicodedata.normalize("NFKC", tidy(text)).casefold().removesuffix(".")
+
+
+def read_labels(text: pl.Series, missing: Sequence[str], exact: bool = False) -> pl.Series:
+    """Unless `exact`, a word typed in several ways gets its commonest spelling."""
+    counts = text.alias("label").drop_nulls().value_counts()
+    markers = {*MISSING, *missing}
+    if len(counts) > _MAX_LEVELS:
+        cells = text.str.strip_chars(PADDING).str.normalize("NFC")
+        return cells.set(cells.is_in(list(markers)).fill_null(False), None)
+    spellings = {cell: tidy(cell) for cell in counts["label"]}
+    if "NA" not in missing and _has_na_as_code(set(spellings.values())):
+        markers.remove("NA")
+        warn(f"Column {text.name!r} holds two-letter codes, so 'NA' is one too. If not, pass --na NA.")
+    totals: dict[str, int] = defaultdict(int)
+    for cell, count in counts.rows():
+        if spellings[cell] not in markers:
+            totals[spellings[cell]] += count
+    levels = {label: label for label in totals} | ({} if exact else _merged(totals))
+    if merged := [f"{label!r} as {level!r}" for label, level in sorted(levels.items()) if label != level]:
+        warn(
+            f"Column {text.name!r}: read {', '.join(merged[:5])}{' and so on' * (len(merged) > 5)}. "
+            f"To keep them apart, pass --categorical {listing([text.name])}."
+        )
+    return _renamed(text, {cell: levels.get(label) for cell, label in spellings.items()})
+
+
+def match_levels(text: pl.Series, levels: Collection[str], missing: Sequence[str]) -> pl.Series:
+    """Spell each cell as the level of the training data that it stands for, if there is one."""
+    exact, markers = {tidy(level): level for level in levels} | {level: level for level in levels}, {*MISSING}
+    alike = defaultdict(list)
+    for level in levels:
+        alike[_identity(level)].append(level)
+
+    def match(cell: str) -> str | None:
+        label = tidy(cell)
+        if label in missing:
+            return None
+        if (level := exact.get(cell, exact.get(label))) is not None or label in markers:
+            return level
+        return same[0] if len(same := alike.get(_identity(label), [])) == 1 else label
+
+    return _renamed(text, {cell: match(cell) for cell in text.drop_nulls().unique()})
+
+
+def _has_na_as_code(labels: set[str]) -> bool:
+    """Namibia and North America."""
+    codes = labels - set(MISSING)
+    return "NA" in labels and len(codes) > 1 and all(re.fullmatch("[A-Z]{2}", code) for code in codes)
+
+
+def _identity(label: str) -> str:
+    """The same for labels that mean the same. Case matters in short codes and in ratings such as AaB."""
+    if whole := re.fullmatch(r"(-?(?:0|[1-9][0-9]*))\.0+", label):
+        return whole[1]
+    is_word = sum(map(str.isalpha, label)) > 2 or loose(label) == "no"
+    return (
+        loose(label)
+        if is_word and label in (label.lower(), label.upper(), label.title(), label.capitalize())
+        else label
+    )
+
+
+def _merged(totals: dict[str, int]) -> dict[str, str]:
+    commonest: dict[str, str] = {}
+    for label in sorted(totals, key=lambda label: (-totals[label], label)):
+        commonest.setdefault(_identity(label), label)
+    return {label: commonest[_identity(label)] for label in totals}
+
+
+def _renamed(text: pl.Series, names: dict[str, str | None]) -> pl.Series:
+    changed = {cell: name for cell, name in names.items() if cell != name}
+    return (
+        text.replace(list(changed), pl.Series(list(changed.values()), dtype=pl.String)) if changed else text
+    )

@@ -1,0 +1,46 @@
+"""What a user can say about a file that the file itself does not settle."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+MAX_BYTES = 4 << 30  # Of text, or of a workbook once unpacked.
+MAX_COLUMNS = 100_000
+
+
+class TableError(ValueError):
+    """A file is damaged or ambiguous. The message says where, and which option settles it."""
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """See `read_table`."""
+
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    dates: str | None = None
+    header: bool | None = None
+    sheet: str | None = None
+    na: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    numeric: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        for name in ("na", "categorical", "numeric"):
+            given = getattr(self, name) or ()
+            object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(map(str, given)))
+        separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(self.separator or "", self.separator)
+        object.__setattr__(self, "separator", separator)
+        if separator is not None and not (
+            len(separator) == 1 and separator.isascii() and separator not in '"\r\n'
+        ):
+            raise TableError(f"--separator must be one ASCII character, 'tab' or 'space'; got {separator!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise TableError(f"--decimal must be '.' or ','; got {self.decimal!r}.")
+        if self.dates not in (None, "day-first", "month-first"):
+            raise TableError(f"--dates must be 'day-first' or 'month-first'; got {self.dates!r}.")
+
+
+def check_size(n_bytes: int) -> None:
+    if n_bytes > MAX_BYTES:
+        raise TableError(f"The file holds more than {MAX_BYTES >> 30} GiB of text. Convert it to Parquet.")
