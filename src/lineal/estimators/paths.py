@@ -174,7 +174,7 @@ def _trace(
 
 
 def _as_path(training: Training, fits: list[Fit]) -> Path:
-    slopes, intercepts = training.problem.to_user(np.hstack([fit.solution.coef for fit in fits]))
+    slopes, intercepts = training.problem.to_user(np.vstack([fit.solution.coef.T for fit in fits]).T)
     if (outputs := fits[0].loss.n_outputs) > 1:
         slopes, intercepts = (
             slopes.reshape(len(slopes), -1, outputs).transpose(2, 0, 1),

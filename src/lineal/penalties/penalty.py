@@ -49,7 +49,8 @@ class Kinks(NamedTuple):
 
     def pressure(self, gradient: Array) -> Array:
         """For a coefficient at zero, the multiple of these kinks that would just hold it there."""
-        size = np.where(np.where(gradient > 0, self.lower >= 0, self.upper <= 0), 0.0, np.abs(gradient))
+        size = np.abs(gradient)
+        size[((gradient > 0) & (self.lower >= 0)) | ((gradient < 0) & (self.upper <= 0))] = 0
         limit = self.l1
         if (groups := self.groups) is not None:
             size = np.where(self.in_group(), groups.norms(size / groups.unit)[groups.label], size)
@@ -142,7 +143,7 @@ class Penalty:
     def clip(self, coef: Array) -> Array:
         return coef if self.kinks is None else np.clip(coef, self.kinks.lower, self.kinks.upper)
 
-    def take(self, indices: Array) -> Self:
+    def take(self, indices: Array | slice) -> Self:
         """For a problem in which all other coefficients are zero."""
         tikhonov = None if self.tikhonov is None else self.tikhonov[:, indices]
         return type(self)(self.ridge[indices], tikhonov, self.kinks and self.kinks.take(indices))

@@ -31,17 +31,24 @@ class CentredQuadratic:
 
     def minimise(
         self, coef: Array, gradient: Array, penalty: Penalty, tol: float, guess: Array | None = None
-    ) -> tuple[Array, float, bool]:
-        """The minimum of the model around `coef`, the squared length of the step, and success."""
+    ) -> tuple[Array, bool]:
+        """The minimum of the model around `coef`, and whether it was reached."""
         split = self._split
         start, slopes = coef[:split], gradient[:split] - np.dot(gradient[split:], self._means)
         if guess is not None:
             start, slopes = guess[:split], slopes + self._quadratic.product(guess[:split] - start)
-        best, converged = self._quadratic.minimise(start, slopes, penalty.take(np.arange(split)), tol)
-        move, intercept_move = best - coef[:split], np.dot(self._inverse, gradient[split:])
-        length = np.dot(move, self._quadratic.product(move)) + np.dot(gradient[split:], intercept_move)
-        intercepts = coef[split:] - intercept_move - np.dot(self._means, move)
-        return np.concatenate([best, intercepts]), float(length), converged
+        best, converged = self._quadratic.minimise(start, slopes, penalty.take(slice(split)), tol)
+        intercepts = (
+            coef[split:] - np.dot(self._inverse, gradient[split:]) - np.dot(self._means, best - coef[:split])
+        )
+        return np.concatenate([best, intercepts]), converged
+
+    def squared_length(self, step: Array, gradient: Array) -> float:
+        """Of a step to the minimum, in the metric of the Hessian."""
+        slopes, pull = step[: self._split], gradient[self._split :]
+        return float(
+            np.dot(slopes, self._quadratic.product(slopes)) + np.dot(pull, np.dot(self._inverse, pull))
+        )
 
 
 class ProximalNewton:
@@ -115,11 +122,16 @@ class ProximalNewton:
         point = self._point
         if self._model is None:
             self._model = CentredQuadratic(self._curvature.hessians[0].cross, self._objective.n_outputs)
-        target, length, solved = self._model.minimise(
+        target, solved = self._model.minimise(
             point.coef, point.loss_gradient, penalty, self._stopping.tol, guess
         )
         move = target - point.coef
-        return target, length + float(np.dot(move, penalty.gradient(move))), solved
+        return (
+            target,
+            self._model.squared_length(move, point.loss_gradient)
+            + float(np.dot(move, penalty.gradient(move))),
+            solved,
+        )
 
 
 def _count(iterations: float) -> int:

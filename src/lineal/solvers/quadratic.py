@@ -72,7 +72,7 @@ class _Descent:
             is_free = self._free()
             free = np.count_nonzero(is_free)
             # Sweep for as long as a Newton step would take: neither choice can then cost more than double.
-            changes = free if self.groups else min(3 * sum(map(len, factor.changes(is_free))), free)
+            changes = free if self.groups else min(3 * factor.count_changes(is_free), free)
             newton_cost = free * changes / (30 * len(self.x))
             if newton_cost > credit:
                 gain = self._accelerated_sweeps()
@@ -135,25 +135,8 @@ class _Descent:
         )
 
     def _support_step(self, factor: SupportFactor, is_free: Array) -> bool:
-        """Go to the optimum on the support. A coefficient that meets zero or a bound stays there."""
-        kinks, x = self.kinks, self.x.copy()
         factor.update(self.matrix, self.ridge, is_free)
-        has_kink = kinks.l1 > 0
-        floor = np.where(has_kink & (x > 0), np.maximum(kinks.lower, 0), kinks.lower)
-        ceiling = np.where(has_kink & (x < 0), np.minimum(kinks.upper, 0), kinks.upper)
-        pull = -self.gradient - kinks.l1 * np.sign(x)
-        while len(order := factor.order):
-            step, current = factor.solve(pull[order]), x[order]
-            walls = np.where(step > 0, ceiling[order], floor[order])
-            lengths = np.where(step != 0, (walls - current) / step, np.inf)
-            first = int(lengths.argmin())
-            if not lengths[first] < 1:
-                x[order] = current + step
-                break
-            x[order] = np.clip(current + lengths[first] * step, floor[order], ceiling[order])
-            x[order[first]] = walls[first]
-            pull *= 1 - lengths[first]
-            factor.remove(np.array([first]))
+        x = factor.descend(self.kinks, self.x, self.gradient)
         sweeps.add_product(self.matrix, self.ridge, x - self.x, self.gradient)
         self.x[:] = x
         return True

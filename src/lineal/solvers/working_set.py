@@ -117,8 +117,10 @@ def working_set_path(
 
 def _best(score: Array, n_active: int) -> Array:
     """The columns that must be there, and the likeliest of those near their threshold."""
-    candidates = np.flatnonzero(score > 0.9)
-    count = np.count_nonzero(np.isinf(score)) + max(int((_GROWTH * len(score)) ** 0.5), n_active // 2, 20)
+    candidates, objecting = np.flatnonzero(score > 0.9), np.count_nonzero(np.isfinite(score) & (score > 1))
+    count = np.count_nonzero(np.isinf(score)) + min(
+        max(int((_GROWTH * len(score)) ** 0.5), n_active // 2), 2 * objecting + 20
+    )
     if len(candidates) > count:
         candidates = np.sort(candidates[np.argpartition(-score[candidates], count)[:count]])
     return candidates
