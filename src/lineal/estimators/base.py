@@ -8,11 +8,14 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.metaestimators import available_if
 
+from lineal.estimators.inference_methods import InferenceMethods
+from lineal.estimators.original_scale import OriginalScale
 from lineal.estimators.parameters import OWN_SOLVERS, check_parameters, single
 from lineal.fitting.findings import report
-from lineal.fitting.problem import Problem, Rows
+from lineal.fitting.problem import Problem
 from lineal.fitting.regularisation import Regularisation
 from lineal.fitting.routes import solve_path
+from lineal.fitting.rows import Given, Rows, read_later_rows, read_training_rows
 from lineal.fitting.settings import DEFAULT_TOL, Settings
 from lineal.fitting.streaming import Streaming
 from lineal.losses.links import ComplementaryLogLog, Log
@@ -20,11 +23,11 @@ from lineal.losses.loss import Loss
 from lineal.model import LinearModel
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
-from lineal.runtime.errors import warn
+from lineal.runtime.errors import counted, warn
 from lineal.runtime.threads import own_threads
 from lineal.schema.arrays import is_sparse
+from lineal.schema.encoded import by_column
 from lineal.schema.offsets import Offsets
-from lineal.schema.schema import FrameSchema
 from lineal.solvers.least_squares import Moments
 from lineal.solvers.solution import Solution
 
@@ -35,7 +38,8 @@ _PENALTY_OPTIONS = {field.name for field in fields(Regularisation)} - {"l1_ratio
 @dataclass_transform(kw_only_default=True, eq_default=False)
 def with_parameters(cls: Class) -> Class:
     """Write `__init__` from the annotated attributes, as scikit-learn wants it: it only stores them."""
-    return dataclass(kw_only=True, eq=False, repr=False)(cls)
+    dataclass(kw_only=True, eq=False, repr=False)(cls)
+    return cls
 
 
 class Response(NamedTuple):
@@ -67,7 +71,7 @@ class Fit(NamedTuple):
 
 
 @with_parameters
-class LinearEstimator(BaseEstimator):
+class LinearEstimator(InferenceMethods, OriginalScale, BaseEstimator):
     """A subclass says what its response, penalty and strength are, and how it shapes its attributes."""
 
     fit_intercept: bool = True
@@ -79,6 +83,10 @@ class LinearEstimator(BaseEstimator):
     random_state: Any = None
     n_jobs: int | None = None
     unseen: str = "warn"
+    missing: str = "error"
+    formula: str | None = None
+    weights: str | None = None
+    frequency_weights: str | None = None
 
     def _response(self, y: Any, rows: Rows) -> Response:
         raise NotImplementedError
@@ -116,25 +124,33 @@ class LinearEstimator(BaseEstimator):
                 self._keep(training, self._solve(training, self._regularisation(), strength, start))
         return self
 
-    def _read(
-        self, X: Any, y: Any, sample_weight: Any, offset: Any, exposure: Any
-    ) -> tuple[Response, Offsets, Array | None]:
-        if y is None:
+    def _given(self, X: Any, y: Any, sample_weight: Any, offset: Any, exposure: Any) -> Given:
+        """An argument takes the place of the column that a parameter names."""
+        if self.weights is not None and self.frequency_weights is not None:
+            raise ValueError("Give weights or frequency_weights, not both.")
+        column = self.frequency_weights if self.weights is None else self.weights
+        return Given(
+            X,
+            y,
+            column if sample_weight is None else sample_weight,
+            getattr(self, "offset", None) if offset is None else offset,
+            getattr(self, "exposure", None) if exposure is None else exposure,
+        )
+
+    def _read(self, given: Given, rows: Rows, offsets: Offsets) -> tuple[Response, Array | None]:
+        """The response, and the known part of the linear predictor."""
+        if rows.y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        response = self._response(y, Rows.of(X, sample_weight))
-        offset = getattr(self, "offset", None) if offset is None else offset
-        exposure = getattr(self, "exposure", None) if exposure is None else exposure
-        if exposure is not None and response.loss.link not in (Log(), ComplementaryLogLog()):
+        response = self._response(rows.y, rows)
+        if given.exposure is not None and response.loss.link not in (Log(), ComplementaryLogLog()):
             raise ValueError(
                 "exposure multiplies a rate, so it needs link='log' or 'cloglog'. Pass an offset instead."
             )
-        offsets, rows = Offsets.of(offset, exposure), response.rows
-        known = offsets.total(rows.X, rows.n_rows, offset, exposure, rows.kept)
+        known = offsets.total(rows.table, rows.n_rows, given.offset, given.exposure, response.rows.kept)
         if known is not None and np.isinf(known).any():
-            raise ValueError(
-                f"exposure is zero in {np.isinf(known).sum():,} rows, which carry no information. Drop them."
-            )
-        return response, offsets, known
+            count = counted(int(np.isinf(known).sum()), "row")
+            raise ValueError(f"exposure is zero in {count}, where nothing can happen. Drop those rows.")
+        return response, known
 
     def _prepare(
         self,
@@ -144,13 +160,51 @@ class LinearEstimator(BaseEstimator):
         offset: Any,
         exposure: Any,
         is_penalised: bool,
-        declared: bool = False,
+        classes: Array | None = None,
+        is_part: bool = False,
     ) -> Training:
-        response, offsets, known = self._read(X, y, sample_weight, offset, exposure)
+        """Learn a schema from these rows. If more will follow (`is_part`), it has every declared level."""
+        given = self._given(X, y, sample_weight, offset, exposure)
+        rows, offsets = read_training_rows(given, self.formula, self.missing)
+        response, known = self._read(given, rows._replace(classes=classes, is_part=is_part), offsets)
+        intercept = self.fit_intercept and (rows.formula is None or rows.formula.intercept)
         exempt = self._penalty_options().exempt if is_penalised else lambda names: names
-        schema, encoded = response.rows.learn(exempt, self.fit_intercept, offsets, declared)
-        problem = Problem.of(response.rows, schema, encoded, response.y, known, self.fit_intercept)
-        return Training(problem, response, offsets)
+        schema, encoded = response.rows.learn(exempt, intercept, self.missing == "impute", is_part)
+        _warn_of_dropped(rows)
+        return Training(
+            Problem.of(response.rows, schema, encoded, response.y, known, intercept), response, offsets
+        )
+
+    def _training(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
+        unseen: str = "error",
+        shift: Array | None = None,
+    ) -> Training:
+        """These rows under the fitted schema and classes."""
+        schema, given = self.model_.schema, self._given(X, y, sample_weight, offset, exposure)
+        rows = read_later_rows(given, schema, self.offsets_, self.missing)
+        response, known = self._read(
+            given, rows._replace(classes=getattr(self, "classes_", None)), self.offsets_
+        )
+        rows = response.rows
+        encoded = schema.encode(rows.table, unseen, None if rows.frame is None else rows.kept)
+        problem = Problem.of(rows, schema, encoded, response.y, known, self._has_intercept, shift)
+        return Training(problem, response, self.offsets_)
+
+    def _scored(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any = None, exposure: Any = None
+    ) -> tuple[Rows, Any]:
+        """The rows that count in a score, and y for all rows."""
+        given = self._given(X, y, sample_weight, offset, exposure)
+        rows = read_later_rows(given, self.model_.schema, self.offsets_, self.missing)
+        if rows.y is None:
+            raise ValueError("score needs y, unless the model has a formula with a response.")
+        return rows, rows.y
 
     def _solve(
         self,
@@ -161,19 +215,20 @@ class LinearEstimator(BaseEstimator):
         moments: Moments | None = None,
     ) -> Fit:
         problem, loss = training.problem, training.response.loss
-        penalty = regularisation.build(problem, gram=moments and moments.gram)
+        penalty = regularisation.build(problem, gram=moments.gram if moments else None)
         (solution,) = solve_path(problem.source, loss, penalty, [strength], self._settings(), start, moments)
         return Fit(solution, loss, penalty, strength)
 
     def _warm_start(self, training: Training) -> Array | None:
         if not getattr(self, "warm_start", False) or not hasattr(self, "coef_"):
             return None
-        problem = training.problem
+        return self._current_coef(training)
+
+    def _current_coef(self, training: Training) -> Array | None:
+        """In the design's terms, if they have its shape."""
+        problem, source = training.problem, training.problem.source
         slopes, intercept = np.atleast_2d(_dense(self.coef_)).T, np.ravel(getattr(self, "intercept_", 0.0))
-        shape = (
-            problem.source.design.n_columns - 1,
-            max(problem.source.n_targets, training.response.loss.n_outputs),
-        )
+        shape = source.design.n_columns - 1, max(source.n_targets, training.response.loss.n_outputs)
         return problem.from_user(slopes, intercept) if slopes.shape == shape else None
 
     def _keep(self, training: Training, fit: Fit) -> None:
@@ -181,7 +236,7 @@ class LinearEstimator(BaseEstimator):
         problem, solution = training.problem, fit.solution
         if not solution.converged:
             warn(
-                f"{type(self).__name__} stopped after {solution.n_iter:,} iterations without reaching the optimum. "
+                f"{type(self).__name__} stopped after {solution.n_iter:,} iterations, short of the optimum. "
                 + (
                     "Raise max_iter."
                     if self.max_iter is not None
@@ -193,19 +248,20 @@ class LinearEstimator(BaseEstimator):
         self._set_model(training, fit.loss, solution.coef)
         self.aliased_, self.separated_ = findings
         self._set_diagnostics(training, fit)
+        self._learn_correction(training, fit)
+        self._after_fit(training, fit)
 
     def _set_model(self, training: Training, loss: Loss, coef: Array) -> None:
         schema, response = training.problem.schema, training.response
-        for name in ("feature_names_in_", "loss_curve_", "classes_", "_streaming"):
-            vars(self).pop(name, None)
-        self.schema_, self.link_, self.offsets_, self.n_features_in_ = (
-            schema,
-            loss.link,
-            training.offsets,
-            schema.n_columns,
-        )
-        if isinstance(schema, FrameSchema) and all(isinstance(name, str) for name in schema.column_names):
+        for name in ("feature_names_in_", "formula_", "loss_curve_", "classes_", "statistics_", "_streaming"):
+            self.__dict__.pop(name, None)
+        self.schema_, self.link_, self.offsets_ = schema, loss.link, training.offsets
+        self.n_features_in_, self.n_dropped_ = schema.n_columns, response.rows.n_dropped
+        self._has_intercept = bool(training.problem.source.design.constant)
+        if schema.has_names and all(isinstance(name, str) for name in schema.column_names):
             self.feature_names_in_ = np.array(schema.column_names, object)
+        if self.formula is not None:
+            self.formula_ = self.formula
         if response.classes is not None:
             self.classes_ = response.classes
         slopes, intercept = training.problem.to_user(coef)
@@ -221,29 +277,36 @@ class LinearEstimator(BaseEstimator):
             self.loss_curve_ = list(fit.solution.loss_curve)
 
     def _partial_fit(
-        self, X: Any, y: Any, sample_weight: Any, offset: Any = None, exposure: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        offset: Any = None,
+        exposure: Any = None,
+        classes: Array | None = None,
     ) -> Self:
+        """`classes` are all that will ever come. They count on the first call only."""
         check_parameters(self)
         strength, streaming = single(self._strength(), "alpha"), vars(self).get("_streaming")
+        data, settings, is_fitted = (
+            (X, y, sample_weight, offset, exposure),
+            self._settings(),
+            hasattr(self, "schema_"),
+        )
         with own_threads(self.n_jobs):
-            if not hasattr(self, "schema_"):
-                training = self._prepare(X, y, sample_weight, offset, exposure, strength > 0, declared=True)
+            if is_fitted:
+                training = self._training(*data, shift=streaming and streaming.shift)
+                _warn_of_dropped(training.response.rows)
             else:
-                response, offsets, known = self._read(X, y, sample_weight, offset, exposure)
-                encoded, shift = self.schema_.encode(response.rows.X, "error"), streaming and streaming.shift
-                problem = Problem.of(
-                    response.rows, self.schema_, encoded, response.y, known, self.fit_intercept, shift
-                )
-                training = Training(problem, response, offsets)
+                training = self._prepare(*data, strength > 0, classes, is_part=True)
             problem, loss = training.problem, training.response.loss
             if streaming is None:
-                start = None
-                if hasattr(self, "coef_"):
-                    start = problem.from_user(np.atleast_2d(_dense(self.coef_)).T, np.ravel(self.intercept_))
-                streaming = Streaming(problem, loss, self._settings(), start)
+                streaming = Streaming(
+                    problem, loss, settings, self._current_coef(training) if is_fitted else None
+                )
             with problem.naming_bad_values():
                 penalty, solution = streaming.update(
-                    problem, loss, self._regularisation(), strength, self._settings()
+                    problem, loss, self._regularisation(), strength, settings
                 )
             self._set_model(training, loss, solution.coef)
             self._set_diagnostics(training, Fit(solution, loss, penalty, strength))
@@ -251,12 +314,22 @@ class LinearEstimator(BaseEstimator):
         return self
 
     @property
+    def _weight_kind(self) -> str:
+        return "precision" if self.frequency_weights is None else "frequency"
+
+    @property
     def model_(self) -> LinearModel:
         """The fitted model, free of scikit-learn and of the solvers. It follows changes to `coef_`."""
         if "schema_" not in vars(self):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return LinearModel(
-            self.schema_, _dense(self.coef_).T, self.intercept_, self.link_, self.offsets_, self.unseen
+            self.schema_,
+            _dense(self.coef_).T,
+            self.intercept_,
+            self.link_,
+            self.offsets_,
+            self.unseen,
+            self.missing,
         )
 
     @property
@@ -287,6 +360,14 @@ class GeneralPenalty(LinearEstimator):
 
 
 if_stochastic = available_if(lambda estimator: estimator.solver == "sgd" and not hasattr(estimator, "cv"))
+
+
+def _warn_of_dropped(rows: Rows) -> None:
+    if rows.n_dropped:
+        warn(
+            f"Left out {rows.n_dropped:,} of {counted(rows.n_rows, 'row')} "
+            f"for missing values in {by_column(rows.gaps)}."
+        )
 
 
 def _dense(coef: Any) -> Array:

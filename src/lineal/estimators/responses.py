@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from lineal.fitting.problem import Rows
+from lineal.fitting.rows import Rows
 from lineal.losses.families import Binomial
 from lineal.losses.links import Logit, Softmax, as_link
 from lineal.losses.loss import Loss, MultinomialLoss, make_loss
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import listing, warn
 from lineal.schema.arrays import as_real, check_finite, check_length, is_sparse
-from lineal.schema.frames import Frame, is_column, is_frame
+from lineal.schema.frames import Frame, column_as_numbers, is_column, is_frame
 from lineal.schema.labels import encode_labels
 
 
@@ -20,6 +20,8 @@ def read_numbers(y: Any, rows: Rows, several: bool = False) -> Array:
     """On the kept rows. With `several`, y may have a column per target."""
     if is_frame(y):
         y = (frame := Frame(y)).numbers(frame.names)
+    elif is_column(y) and not _holds_plain_numbers(y):
+        y = column_as_numbers(y, "y")
     values = as_real(y.toarray() if is_sparse(y) else y, "y")
     if not (several and values.ndim == 2 and values.shape[1]):
         values = _as_vector(values)
@@ -37,7 +39,7 @@ def read_labels(y: Any, rows: Rows, known: Array | None = None) -> tuple[Array, 
         y = _as_vector(np.asarray(y))
     check_length(len(y), rows.n_rows, "y")
     classes, codes = encode_labels(y, rows.kept)
-    if known is not None:
+    if (known := rows.classes if known is None else known) is not None:
         places = {label: index for index, label in enumerate(known.tolist())}
         if strangers := [label for label in classes.tolist() if label not in places]:
             raise ValueError(
@@ -46,7 +48,7 @@ def read_labels(y: Any, rows: Rows, known: Array | None = None) -> tuple[Array, 
         classes, codes = known, np.array([places[label] for label in classes.tolist()])[codes]
     if len(classes) < 2:
         raise ValueError(
-            f"y has only one class, {listing(classes.tolist())}, among rows with weight. It needs at least two."
+            f"y has only one class, {listing(classes.tolist())}, among rows with weight. It needs two."
         )
     return classes, codes
 
@@ -55,7 +57,7 @@ def holds_labels(y: Any) -> bool:
     """For the binomial family: whether y is labels, as opposed to numbers between 0 and 1."""
     values = np.asarray(y)
     if values.dtype.kind in "iuf":
-        return bool((values.min() < 0 or values.max() > 1) and len(np.unique(values)) == 2)
+        return bool(((values < 0) | (values > 1)).any() and len(np.unique(values[values == values])) == 2)
     return values.dtype.kind in "USOb"
 
 

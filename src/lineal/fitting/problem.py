@@ -1,62 +1,26 @@
 """A problem: the user's data as a source of rows, and the way back to the user's coefficients."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from lineal.design.base import Design, rough_shift, typical_rows
 from lineal.design.dense import Dense
 from lineal.design.table import Table
+from lineal.fitting.rows import Rows
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import NonFiniteError
-from lineal.schema.arrays import as_matrix, as_weights, check_shape
 from lineal.schema.encoded import Encoded
-from lineal.schema.frames import Frame, is_frame
-from lineal.schema.offsets import Offsets
-from lineal.schema.schema import ArraySchema, Schema, learn_frame
+from lineal.schema.schema import Schema
 from lineal.sources.memory import MemorySource
-
-
-class Rows(NamedTuple):
-    """X as given, and which of its rows take part: those whose weight is not zero."""
-
-    X: Any
-    n_rows: int
-    kept: Array | None
-    weights: Array | None  # Of the kept rows.
-
-    @classmethod
-    def of(cls, X: Any, sample_weight: Any = None) -> "Rows":
-        X = X if is_frame(X) else as_matrix(X)
-        check_shape(X.shape)
-        return cls(X, X.shape[0], None, None).reweighted(as_weights(sample_weight, X.shape[0]))
-
-    def reweighted(self, weights: Array | None) -> "Rows":
-        """With new weights for the kept rows."""
-        if weights is None or weights.all():
-            return self._replace(weights=weights)
-        kept = np.flatnonzero(weights)
-        return self._replace(kept=kept if self.kept is None else self.kept[kept], weights=weights[kept])
-
-    def learn(
-        self,
-        unpenalised: Callable[[list[Any]], list[Any]],
-        intercept: bool,
-        offsets: Offsets,
-        declared: bool = False,
-    ) -> tuple[Schema, Encoded]:
-        if not is_frame(self.X):
-            return ArraySchema(self.X.shape[1]), Encoded(self.X)
-        frame = Frame(self.X) if self.kept is None else Frame(self.X).take(self.kept)
-        return learn_frame(frame, self.weights, unpenalised, intercept, offsets.columns, declared)
 
 
 @dataclass(frozen=True)
 class Problem:
-    """`order` gives, for each column of the design but the constant, its place among the user's coefficients."""
+    """`order` gives, for each column of the design but the constant, its place in the schema."""
 
     schema: Schema
     encoded: Encoded
@@ -128,7 +92,7 @@ def _shift(sample: Any) -> Array:
     shift = np.zeros(sample.shape[1])
     columns, counts = np.unique(sample.indices, return_counts=True)
     if len(full := columns[counts >= sample.shape[0]]):
-        shift[full] = rough_shift(sample[:, full].toarray())
+        shift[full] = rough_shift(sample[:, full].toarray(), far=100)
     return shift
 
 

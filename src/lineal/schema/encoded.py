@@ -10,17 +10,18 @@ from lineal.runtime.errors import counted, listing
 from lineal.runtime.threads import spans
 
 REFERENCE, UNSEEN = -1, -2
-_LARGEST = 1e150  # Squares of larger numbers overflow.
+LARGEST = 1e150  # Squares of larger numbers overflow.
 _ADVICE = "Drop or fill those rows."
+_MISSING_ADVICE = "Fill those rows, or pass missing='drop' or 'impute'."
 
 
 class Codes(NamedTuple):
     """A factor, or its product with a number. Row i switches on coefficient `positions[lookup[codes[i]]]`."""
 
     codes: Array
-    lookup: Array  # May also hold REFERENCE or UNSEEN.
+    lookup: Array  # May also hold REFERENCE, or UNSEEN - k for a mean of the effects by row k of `shares`.
     positions: Array
-    shares: Array  # Of the training weight, per coefficient: an unseen level gets the effects' mean.
+    shares: Any  # A dense or sparse matrix with a column per coefficient.
     values: Array | None = None
 
     @property
@@ -37,6 +38,32 @@ class Encoded(NamedTuple):
     def n_rows(self) -> int:
         return int(self.numbers.shape[0])
 
+    def block(self, start: int, stop: int) -> "Encoded":
+        rows = slice(start, stop)
+        factors = [
+            each._replace(codes=each.codes[rows], values=None if each.values is None else each.values[rows])
+            for each in self.factors
+        ]
+        return Encoded(self.numbers[rows], self.positions, factors)
+
+    def matrix(self) -> Any:
+        """With a column per position: an array if there are only dense numbers, and else CSR."""
+        if not self.factors:
+            return self.numbers if self.positions is None else self.numbers[:, np.argsort(self.positions)]
+        from scipy import sparse
+
+        parts = [sparse.csr_array(self.numbers, dtype=np.float64)]
+        for factor in self.factors:
+            choices = [
+                sparse.eye_array(factor.width),
+                sparse.csr_array(factor.shares)[::-1],
+                sparse.csr_array((1, factor.width)),
+            ]
+            part = sparse.vstack(choices, format="csr")[factor.lookup[factor.codes]]
+            parts.append(part if factor.values is None else sparse.diags_array(factor.values) @ part)
+        positions = np.concatenate([self.positions, *(factor.positions for factor in self.factors)])
+        return sparse.hstack(parts, format="csr")[:, np.argsort(positions)]
+
     def times(self, coef: Array) -> Array:
         """The product with coefficients that have one row per position."""
         numbers, slopes = self.numbers, coef if self.positions is None else coef[self.positions]
@@ -49,7 +76,9 @@ class Encoded(NamedTuple):
             result = numbers @ slopes
         for factor in self.factors:
             effects = coef[factor.positions]
-            effects = np.concatenate([effects, [factor.shares @ effects, np.zeros(coef.shape[1:])]])
+            effects = np.concatenate(
+                [effects, (factor.shares @ effects)[::-1], np.zeros((1, *coef.shape[1:]))]
+            )
             effects = effects[factor.lookup].take(factor.codes, axis=0)
             result += effects if factor.values is None else (effects.T * factor.values).T
         return result
@@ -61,11 +90,11 @@ class Encoded(NamedTuple):
         """
         numbers = self.numbers if rows is None else self.numbers[rows]
         for what, is_bad, advice in (
-            ("missing values (NaN)", np.isnan, _ADVICE),
+            ("missing values (NaN)", np.isnan, _MISSING_ADVICE),
             ("infinity", np.isinf, _ADVICE),
             (
-                f"values beyond {_LARGEST:g}",
-                lambda values: np.abs(values) > np.float64(_LARGEST),
+                f"values beyond {LARGEST:g}",
+                lambda values: np.abs(values) > np.float64(LARGEST),
                 "Rescale them.",
             ),
         ):
@@ -81,7 +110,11 @@ class Encoded(NamedTuple):
                 )
 
 
-def bad_values(what: str, counts: Sequence[tuple[Any, int]], advice: str = _ADVICE) -> ValueError:
+def bad_values(what: str, counts: Sequence[tuple[Any, int]], advice: str = _MISSING_ADVICE) -> ValueError:
+    return ValueError(f"X contains {what} in {by_column(counts)}. {advice}")
+
+
+def by_column(counts: Sequence[tuple[Any, int]]) -> str:
     places = ", ".join(f"{listing([name])} ({counted(int(count), 'row')})" for name, count in counts[:8])
     more = f" and {len(counts) - 8:,} more" if len(counts) > 8 else ""
-    return ValueError(f"X contains {what} in column{'s' * (len(counts) > 1)} {places}{more}. {advice}")
+    return f"column{'s' * (len(counts) > 1)} {places}{more}"

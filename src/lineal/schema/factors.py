@@ -1,6 +1,7 @@
 """A column of labels: its levels, learned in training, and the codes of any later rows."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,18 +10,26 @@ import numpy as np
 from lineal.runtime.arrays import Array, frozen
 from lineal.runtime.errors import counted, listing
 from lineal.runtime.jit import kernel
-from lineal.schema.encoded import REFERENCE, UNSEEN, Codes, bad_values
+from lineal.runtime.threads import parallel_map
+from lineal.schema.encoded import UNSEEN, Codes, bad_values
 from lineal.schema.frames import Labelled
+
+OTHER = "(other)"
+_PARALLEL_ROWS = 20_000
 
 
 @dataclass(frozen=True)
 class Factor:
-    """With a `reference`, the first level has no coefficient. `shares` are of the training weight."""
+    """With a `reference`, the first level has no coefficient. `shares` are of the training weight.
+
+    The level None stands for missing values. If `lumps`, every label that is no level counts as OTHER.
+    """
 
     name: Any
     levels: tuple[Any, ...]
     shares: tuple[float, ...]
     reference: bool
+    lumps: bool = False
 
     @classmethod
     def learn(
@@ -28,12 +37,24 @@ class Factor:
     ) -> Self:
         """The levels are the labels with rows, or all `declared` ones."""
         totals = label_totals(column, weights)
-        if totals[-1] or None in column.labels:
+        if totals[-1]:
             raise _missing(name, column)
         present = range(len(column.labels)) if declared else np.flatnonzero(totals[:-1]).tolist()
         order = list(present) if column.is_ordered else sorted_labels(column.labels, present)
         shares = totals[order] / totals.sum()
         return cls(name, tuple(column.labels[index] for index in order), tuple(shares.tolist()), reference)
+
+    def lumped(self, least_share: float, keep: int | None) -> Self:
+        """With one last level for those below `least_share`, or not among the `keep` most common."""
+        shares = self.share_array
+        is_kept = (shares >= least_share * (1 - 1e-12)) & [level != OTHER for level in self.levels]
+        is_kept[np.argsort(-shares, kind="stable")[keep or len(shares) :]] = False
+        if is_kept.all():
+            return self
+        levels = (*(self.levels[place] for place in np.flatnonzero(is_kept)), OTHER)
+        return replace(
+            self, levels=levels, shares=(*shares[is_kept].tolist(), float(shares[~is_kept].sum())), lumps=True
+        )
 
     @property
     def width(self) -> int:
@@ -41,31 +62,52 @@ class Factor:
 
     @property
     def coefficient_names(self) -> list[str]:
-        return [f"{self.name}[{level}]" for level in self.levels[self.reference :]]
+        return [
+            f"{self.name}[{'(missing)' if level is None else level}]"
+            for level in self.levels[self.reference :]
+        ]
 
     @cached_property
-    def _columns(self) -> dict[Any, int]:
-        return {level: index for index, level in enumerate(self.levels, REFERENCE if self.reference else 0)}
+    def share_array(self) -> Array:
+        return np.array(self.shares)
+
+    @cached_property
+    def _places(self) -> dict[Any, int]:
+        return {level: place for place, level in enumerate(self.levels)}
+
+    def look_up(self, column: Labelled) -> Array:
+        """Each label's place among the levels, or UNSEEN."""
+        find, default = self._places.get, self._places[OTHER] if self.lumps else UNSEEN
+        places = np.array([find(label, UNSEEN) for label in column.labels], np.int64)
+        for index in np.flatnonzero(places == UNSEEN).tolist():
+            # A file that happens to hold only the labels "1" and "2" is read as numbers.
+            label = column.labels[index]
+            places[index] = find(str(label), default) if type(label) is int else default
+        return places
 
     def encode(self, column: Labelled, first_position: int) -> Codes:
-        find = self._columns.get
-        lookup = np.array([find(label, UNSEEN) for label in column.labels], np.int64)
-        shares = np.array(self.shares[self.reference :])
-        return Codes(column.codes, lookup, first_position + np.arange(self.width), shares)
+        places = self.look_up(column)
+        lookup = np.where(places == UNSEEN, UNSEEN, places - self.reference)
+        positions = np.arange(first_position, first_position + self.width)
+        return Codes(column.codes, lookup, positions, self.share_array[None, self.reference :])
 
-    def describe_unseen(self, column: Labelled, codes: Codes) -> str | None:
+    def describe_unseen(self, column: Labelled, lookup: Array) -> str | None:
         """Raise for missing labels. Describe the unseen ones that have rows, if any."""
         if column.codes.min() < 0:
             raise _missing(self.name, column)
-        if UNSEEN not in codes.lookup:
+        if UNSEEN not in lookup:
             return None
-        counts = np.bincount(column.codes, minlength=len(column.labels)) * (codes.lookup == UNSEEN)
+        counts = np.bincount(column.codes, minlength=len(column.labels)) * (lookup == UNSEEN)
         labels = [
             column.labels[index] for index in sorted_labels(column.labels, np.flatnonzero(counts).tolist())
         ]
         if not labels:
             return None
         return f"column {listing([self.name])} has {listing(labels)} in {counted(int(counts.sum()), 'row')}"
+
+
+def for_each_column(task: Callable[[Any], Any], columns: Sequence[Any], n_rows: int) -> list[Any]:
+    return parallel_map(task, columns) if n_rows > _PARALLEL_ROWS else [task(column) for column in columns]
 
 
 def label_totals(column: Labelled, weights: Array | None) -> Array:
@@ -76,15 +118,17 @@ def label_totals(column: Labelled, weights: Array | None) -> Array:
 
 
 def sorted_labels(labels: list[Any], indices: Any) -> list[int]:
+    """None comes last."""
+    last = [index for index in indices if labels[index] is None]
+    indices = [index for index in indices if labels[index] is not None]
     try:
-        return sorted(indices, key=labels.__getitem__)
+        return sorted(indices, key=labels.__getitem__) + last
     except TypeError:  # A pandas category may mix numbers and text.
-        return sorted(indices, key=lambda index: str(labels[index]))
+        return sorted(indices, key=lambda index: str(labels[index])) + last
 
 
 def _missing(name: Any, column: Labelled) -> ValueError:
-    is_null = np.array([label is None for label in column.labels] + [True])
-    return bad_values("missing values", [(name, int(np.count_nonzero(is_null[column.codes])))])
+    return bad_values("missing values (NaN)", [(name, int(np.count_nonzero(column.codes < 0)))])
 
 
 @kernel

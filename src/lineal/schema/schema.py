@@ -1,29 +1,73 @@
 """What the columns of X were in training, and how any X becomes numbers and codes accordingly."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import UnseenLevelWarning, listing, warn
-from lineal.runtime.threads import parallel_map
 from lineal.schema.arrays import as_matrix, check_shape
 from lineal.schema.encoded import Encoded
-from lineal.schema.factors import Factor
+from lineal.schema.factors import Factor, for_each_column
 from lineal.schema.frames import Frame, Kind, Labelled, is_frame
 
-_PARALLEL_ROWS = 20_000
+if TYPE_CHECKING:
+    from lineal.schema.formula.response import Response
+
+
+class Term(NamedTuple):
+    """Coefficients that are tested together. One term contains another if it has all its variables."""
+
+    name: str
+    variables: frozenset[str]
+    positions: Array
 
 
 class Schema(ABC):
+    """Without a formula, each column of X is one term."""
+
+    response: "Response | None" = None
+
     @property
     @abstractmethod
     def column_names(self) -> list[Any]:
         """Of the columns of X that the model uses."""
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.column_names)
+
+    @property
+    def has_names(self) -> bool:
+        """Whether columns are found by name, and not by position."""
+        return True
+
+    @property
+    def kinds(self) -> dict[Any, Kind]:
+        return dict.fromkeys(self.column_names, Kind.NUMBER)
+
+    @property
+    def levels(self) -> dict[Any, tuple[Any, ...]]:
+        """Of each column that is used as a factor."""
+        return {}
+
+    @property
+    def term_names(self) -> list[Any]:
+        return self.column_names
+
+    @property
+    def terms(self) -> list[Term]:
+        names = self.term_names
+        ends = np.searchsorted(self.owners, np.arange(len(names) + 1))
+        parts = zip(names, self._term_variables(), ends, ends[1:], strict=False)
+        return [Term(str(name), variables, np.arange(start, stop)) for name, variables, start, stop in parts]
+
+    def _term_variables(self) -> list[frozenset[str]]:
+        return [frozenset([str(name)]) for name in self.term_names]
 
     @property
     def coefficient_names(self) -> list[str]:
@@ -31,15 +75,16 @@ class Schema(ABC):
 
     @property
     def owners(self) -> Array:
-        """For each coefficient, the number of its column."""
+        """For each coefficient, the number of its term."""
         return np.arange(self.n_columns)
 
-    @property
-    def n_columns(self) -> int:
-        return len(self.column_names)
+    @abstractmethod
+    def select(self, X: Any) -> Any:
+        """X as a `Frame` that has our columns, or as a matrix of them. `encode` takes that too."""
 
     @abstractmethod
-    def encode(self, X: Any, unseen: str = "warn") -> Encoded: ...
+    def encode(self, X: Any, unseen: str = "warn", rows: Array | None = None) -> Encoded:
+        """Only `rows`, if they are given."""
 
 
 @dataclass(frozen=True)
@@ -53,16 +98,23 @@ class ArraySchema(Schema):
         return self.width
 
     @property
+    def has_names(self) -> bool:
+        return False
+
+    @property
     def column_names(self) -> list[Any]:
         return [f"x{index}" for index in range(self.width)]
 
-    def encode(self, X: Any, unseen: str = "warn") -> Encoded:
-        matrix = as_matrix((frame := Frame(X)).numbers(frame.names) if is_frame(X) else X)
+    def select(self, X: Any) -> Any:
+        matrix = as_matrix((frame := Frame.of(X)).numbers(frame.names) if is_frame(X) else X)
         if matrix.shape[1] != self.width:
             raise ValueError(
                 f"X has {matrix.shape[1]} features, but lineal is expecting {self.width} features as input."
             )
-        return Encoded(matrix)
+        return matrix
+
+    def encode(self, X: Any, unseen: str = "warn", rows: Array | None = None) -> Encoded:
+        return Encoded(self.select(X) if rows is None else self.select(X)[rows])
 
 
 class Numeric(NamedTuple):
@@ -89,7 +141,7 @@ class FrameSchema(Schema):
         ]
 
     @cached_property
-    def owners(self) -> Array:  # type: ignore[override]
+    def owners(self) -> Array:
         widths = [column.width if isinstance(column, Factor) else 1 for column in self.columns]
         return np.repeat(np.arange(len(widths)), widths)
 
@@ -97,31 +149,36 @@ class FrameSchema(Schema):
     def factors(self) -> list[Factor]:
         return [column for column in self.columns if isinstance(column, Factor)]
 
-    def encode(self, X: Any, unseen: str = "warn") -> Encoded:
-        if not is_frame(X):
-            if self.factors:
-                names = listing([factor.name for factor in self.factors])
-                raise ValueError(
-                    f"The model was fitted on a data frame with the factors {names}, so X must be one too."
-                )
-            return ArraySchema(self.n_columns).encode(X)
-        frame = Frame(X)
-        check_shape((frame.n_rows, len(frame.names) or 1))
-        present = set(frame.names)
-        if absent := [name for name in self.column_names if name not in present]:
-            raise ValueError(f"X lacks columns that the model was fitted on: {listing(absent)}.")
+    @property
+    def kinds(self) -> dict[Any, Kind]:
+        return {each.name: Kind.LABEL if isinstance(each, Factor) else each.kind for each in self.columns}
+
+    @property
+    def levels(self) -> dict[Any, tuple[Any, ...]]:
+        return {factor.name: factor.levels for factor in self.factors}
+
+    def select(self, X: Any) -> Any:
+        if is_frame(X):
+            return Frame.of(X).requiring(self.column_names)
+        if self.factors:
+            names = listing([factor.name for factor in self.factors])
+            raise ValueError(
+                f"The model was fitted on a data frame with the factors {names}, so X must be one too."
+            )
+        return ArraySchema(self.n_columns).select(X)
+
+    def encode(self, X: Any, unseen: str = "warn", rows: Array | None = None) -> Encoded:
+        if not isinstance(selected := self.select(X), Frame):
+            return ArraySchema(self.n_columns).encode(selected, unseen, rows)
+        frame = selected.take(rows)
         for column in self.columns:
-            if isinstance(column, Numeric) and (kind := frame.kind(column.name)) is not column.kind:
-                raise ValueError(
-                    f"Column {listing([column.name])} held {column.kind.value} in training, "
-                    f"but holds {kind.value} now. Convert it."
-                )
-        labels = [frame.labelled(factor.name) for factor in self.factors]
+            if isinstance(column, Numeric):
+                check_kind(frame, *column)
+        labels = for_each_column(frame.labelled, [factor.name for factor in self.factors], frame.n_rows)
         encoded = self.assemble(frame, labels)
         parts = zip(self.factors, labels, encoded.factors, strict=True)
-        report_unseen(
-            [found for factor, *column in parts if (found := factor.describe_unseen(*column))], unseen
-        )
+        found = [factor.describe_unseen(column, codes.lookup) for factor, column, codes in parts]
+        report_unseen(list(filter(None, found)), unseen)
         return encoded
 
     def assemble(self, frame: Frame, labels: list[Labelled]) -> Encoded:
@@ -136,6 +193,13 @@ class FrameSchema(Schema):
         )
 
 
+def check_kind(frame: Frame, name: Any, expected: Kind) -> None:
+    if (kind := frame.kind(name)) is not expected and not frame.is_missing(name).all():
+        raise ValueError(
+            f"Column {listing([name])} held {expected.value} in training, but holds {kind.value} now."
+        )
+
+
 def report_unseen(descriptions: list[str], unseen: str) -> None:
     if descriptions:
         message = f"X has levels unseen in training: {'; '.join(descriptions)}."
@@ -146,14 +210,14 @@ def report_unseen(descriptions: list[str], unseen: str) -> None:
 
 def learn_frame(
     frame: Frame,
+    columns: list[Any],
     weights: Array | None,
     unpenalised: Callable[[list[Any]], list[Any]],
     intercept: bool,
-    exclude: Collection[Any] = (),
     declared: bool = False,
 ) -> tuple[FrameSchema, Encoded]:
     """An unpenalised factor has a reference level, unless it has to stand in for the intercept."""
-    kinds = {name: frame.kind(name) for name in frame.names if name not in exclude}
+    kinds = {name: frame.kind(name) for name in columns}
     check_shape((frame.n_rows, len(kinds)))
     with_reference = set(unpenalised(list(kinds)))
 
@@ -162,7 +226,7 @@ def learn_frame(
         return Factor.learn(name, column, weights, name in with_reference, declared), column
 
     names = [name for name, kind in kinds.items() if kind is Kind.LABEL]
-    learned = parallel_map(learn, names) if frame.n_rows > _PARALLEL_ROWS else [learn(name) for name in names]
+    learned = for_each_column(learn, names, frame.n_rows)
     factors = {factor.name: factor for factor, _ in learned}
     if not intercept and (first := next((factor for factor in factors.values() if factor.reference), None)):
         factors[first.name] = replace(first, reference=False)

@@ -1,0 +1,219 @@
+"""`lineal.fit`: choose the estimator that suits a formula's response, and fit it."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+import lineal
+from lineal.estimators.parameters import as_grid, check_value
+from lineal.estimators.responses import holds_labels
+from lineal.fitting.rows import Given, Rows, read_training_rows
+from lineal.losses.families import Binomial, Multinomial, as_family
+from lineal.runtime.errors import listing
+from lineal.schema.formula.calls import suggestion
+from lineal.schema.formula.lexer import term_error
+from lineal.schema.formula.parser import parse
+from lineal.schema.formula.response import Response
+from lineal.schema.frames import Frame, Kind, is_frame
+from lineal.schema.labels import encode_labels
+
+_COLUMN_OPTIONS = ("weights", "frequency_weights", "offset", "exposure")
+
+
+def fit(
+    formula: str,
+    data: Any,
+    family: Any = "auto",
+    *,
+    alpha: Any = 0,
+    missing: str = "drop",
+    estimator: Any = None,
+    threshold: Any = None,
+    costs: Any = None,
+    groups: str | None = None,
+    **options: Any,
+) -> Any:
+    """Fit a model that is described by a formula. See `docs/formulas.md`.
+
+    Parameters
+    ----------
+    formula : str
+        Such as `"claims ~ bs(age, df=5) + region + fuel*power"`. It never runs code.
+    data : data frame, dict of columns, or path of a file
+    family : str or Family, default="auto"
+        "auto" is Gaussian for numbers, binomial for two labels (0/1 included), and multinomial for more.
+    alpha : float, "cv" or list of float, default=0
+        The strength of a penalty on the standardised columns, added to half the mean deviance.
+        "cv" tunes it, and a list gives the values to try.
+    missing : {"drop", "impute", "error"}, default="drop"
+    estimator : "lda" or an estimator, optional
+        Fit linear discriminant analysis, or a copy of this estimator, in place of a GLM.
+    threshold, costs : optional
+        Wrap the classifier in a `ThresholdMovingClassifier` with these.
+    groups : str, optional
+        A column whose rows stay together when `alpha` is tuned.
+    **options
+        Any parameter of the estimator, such as `link`, `l1_ratio`, `multi_class` or `solver`.
+        `weights`, `frequency_weights`, `offset` and `exposure` name columns.
+
+    Returns
+    -------
+    A fitted `LogisticRegression` for labels and a `GLM` for numbers, or their cross-validated forms.
+
+    Examples
+    --------
+    >>> data = {"y": [1.0, 3.0, 4.0, 8.0], "x": [0, 1, 0, 1], "group": ["a", "a", "b", "b"]}
+    >>> model = fit("y ~ x * group", data)
+    >>> dict(zip(model.coef_names_, model.coef_.round(6).tolist()))
+    {'x': 2.0, 'group[b]': 3.0, 'x:group[b]': 2.0}
+    """
+    check_value("missing", missing)
+    options = {
+        name: value for name, value in options.items() if name not in _COLUMN_OPTIONS or value is not None
+    }
+    named = {
+        role: name
+        for role, name in (options | {"groups": groups}).items()
+        if role in (*_COLUMN_OPTIONS, "groups")
+    }
+    for role, name in named.items():
+        if not isinstance(name, str | None):
+            raise ValueError(f"{role} must be the name of a column; got a {type(name).__name__}.")
+    frame = Frame(_as_table(data, formula, set(filter(None, named.values()))))
+    for role, name in named.items():
+        if name is not None and name not in frame.names:
+            raise ValueError(f"{role} names no column: {name!r}. {suggestion(name, map(str, frame.names))}")
+    parsed = parse(formula, frame, named.values())
+    if parsed.response is None:
+        raise term_error(formula, "the response is missing, left of '~'.")
+    options |= {"formula": formula, "missing": missing} | (
+        {} if parsed.intercept else {"fit_intercept": False}
+    )
+    is_moved = threshold is not None or costs is not None
+
+    if estimator is not None:
+        model = _given_estimator(estimator, family, alpha, options)
+    elif _wants_classifier(parsed.response, frame, family, is_moved or "multi_class" in options):
+        model = _logistic(frame, family, alpha, options)
+    elif is_moved:
+        raise ValueError("threshold and costs need a response of labels, with family='auto' or 'binomial'.")
+    else:
+        model = _generalised(family, alpha, options)
+
+    if groups is not None and not hasattr(model, "cv"):
+        raise ValueError("groups is for cross-validation, so it needs alpha='cv'.")
+    if is_moved:
+        rule = {"threshold": threshold, "costs": costs}
+        model = lineal.ThresholdMovingClassifier(model, **{k: v for k, v in rule.items() if v is not None})
+    return model.fit(
+        frame.native, None, **({} if groups is None else {"groups": frame.labelled(groups).codes})
+    )
+
+
+def _as_table(data: Any, formula: str, named: set[str]) -> Any:
+    if isinstance(data, str | os.PathLike):
+        from lineal.tables.read import read_table
+
+        return read_table(data)
+    if isinstance(data, Mapping):
+        import pandas
+
+        return pandas.DataFrame(data)
+    if not is_frame(data):
+        raise ValueError(
+            f"data must be a data frame, a dict of columns or a path; got a {type(data).__name__}."
+        )
+    return data
+
+
+def _wants_classifier(response: Response, frame: Frame, family: Any, is_asked: bool) -> bool:
+    is_text = not response.is_transformed and frame.kind(response.expression.args[0]) is Kind.LABEL
+    is_auto = isinstance(family, str) and family == "auto"
+    if not is_auto and not isinstance(as_family(family), Binomial | Multinomial):
+        if is_text or response.is_labels:
+            raise term_error(
+                response.name, f"the response holds labels, but the {family} family needs numbers."
+            )
+        return False
+    if is_text or response.is_labels or (is_asked if is_auto else isinstance(as_family(family), Multinomial)):
+        return True
+    values = response.numbers(frame)
+    values = values[~np.isnan(values)]
+    return bool(((values == 0) | (values == 1)).all()) or (not is_auto and holds_labels(values))
+
+
+def _strengths(alpha: Any) -> tuple[bool, Any]:
+    """Whether to tune, and the strength or the list of them (None for an automatic one)."""
+    if isinstance(alpha, str):
+        if alpha != "cv":
+            raise ValueError(f"alpha must be a number, a list of numbers or 'cv'; got {alpha!r}.")
+        return True, None
+    check_value("alpha", alpha)
+    return np.ndim(alpha) > 0, as_grid(alpha, "alpha", positive=True) if np.ndim(alpha) else alpha
+
+
+def _generalised(family: Any, alpha: Any, options: dict[str, Any]) -> Any:
+    is_tuned, strength = _strengths(alpha)
+    defaults = {"family": "gaussian" if isinstance(family, str) and family == "auto" else family}
+    if is_tuned or strength:
+        defaults["standardize"] = True
+    if strength is not None:
+        defaults["alphas" if is_tuned else "alpha"] = strength
+    return _built(lineal.GLMCV if is_tuned else lineal.GLM, defaults | options)
+
+
+def _logistic(frame: Frame, family: Any, alpha: Any, options: dict[str, Any]) -> Any:
+    is_tuned, strength = _strengths(alpha)
+    defaults: dict[str, Any] = {} if is_tuned else {"C": np.inf}
+    if is_tuned or strength or options.get("C", np.inf) != np.inf:
+        defaults["standardize"] = True
+    if strength is not None and np.any(strength):
+        if "C" in options or "Cs" in options:
+            raise ValueError("Give alpha or C, not both.")
+        rows = _rows(frame, options)
+        total = rows.n_rows - rows.n_dropped if rows.weights is None else rows.weights.sum()
+        defaults["Cs" if is_tuned else "C"] = 1 / (strength * total)
+    if is_tuned and options.get("l1_ratio") is not None:
+        defaults["l1_ratios"] = np.atleast_1d(options.pop("l1_ratio")).tolist()
+    if isinstance(options.get("link"), str) and options["link"] == "auto":
+        del options["link"]
+    if isinstance(family, Binomial) or family == "binomial":
+        rows = _rows(frame, options)
+        if len(classes := encode_labels(rows.y, rows.kept)[0]) > 2 and "multi_class" not in options:
+            raise ValueError(
+                f"The binomial family takes two classes, and the response has {listing(classes.tolist())}."
+            )
+    return _built(lineal.LogisticRegressionCV if is_tuned else lineal.LogisticRegression, defaults | options)
+
+
+def _rows(frame: Frame, options: dict[str, Any]) -> Rows:
+    weights = options.get("weights", options.get("frequency_weights"))
+    given = Given(frame.native, None, weights, options.get("offset"), options.get("exposure"))
+    return read_training_rows(given, options["formula"], options["missing"])[0]
+
+
+def _given_estimator(estimator: Any, family: Any, alpha: Any, options: dict[str, Any]) -> Any:
+    if not (isinstance(family, str) and family == "auto") or np.any(alpha):
+        raise ValueError("With estimator=, set its own parameters in place of family and alpha.")
+    if isinstance(estimator, str) and estimator == "lda":
+        options.pop("fit_intercept", None)
+        return _built(lineal.LinearDiscriminantAnalysis, options)
+    model = innermost = clone(estimator, safe=False)
+    while hasattr(innermost, "estimator"):
+        innermost = innermost.estimator
+    if not hasattr(innermost, "formula"):
+        raise ValueError(f"estimator must be 'lda' or one of lineal's estimators; got {estimator!r}.")
+    innermost.set_params(**options)
+    return model
+
+
+def _built(kind: type, options: dict[str, Any]) -> Any:
+    known = kind._get_param_names()  # type: ignore[attr-defined]
+    for name in options.keys() - known:
+        raise ValueError(
+            f"This fit is a {kind.__name__}, which has no option {name!r}. {suggestion(name, known)}"
+        )
+    return kind(**options)

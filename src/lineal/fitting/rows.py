@@ -1,0 +1,158 @@
+"""Which rows and columns of the user's data take part in a fit, and in what role."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lineal.runtime.arrays import Array
+from lineal.runtime.errors import listing
+from lineal.schema.arrays import as_matrix, as_weights, check_shape, per_row
+from lineal.schema.encoded import Encoded, by_column
+from lineal.schema.formula.learning import learn_formula
+from lineal.schema.formula.parser import Formula, parse
+from lineal.schema.formula.response import Response
+from lineal.schema.frames import Frame, as_frame, is_frame
+from lineal.schema.missing import any_of, check_complete, find_gaps
+from lineal.schema.offsets import Offsets, named_column
+from lineal.schema.schema import ArraySchema, Schema, learn_frame
+
+
+class Given(NamedTuple):
+    """The arguments of `fit`. The last three may name columns of X."""
+
+    X: Any
+    y: Any
+    weights: Any = None
+    offset: Any = None
+    exposure: Any = None
+
+
+class Rows(NamedTuple):
+    """X as given, and which of its rows take part: the complete ones whose weight is not zero."""
+
+    X: Any
+    n_rows: int
+    kept: Array | None
+    weights: Array | None  # Of the kept rows.
+    y: Any = None  # Of all rows, as given or as the formula computes it.
+    frame: Frame | None = None
+    columns: list[Any] | None = None  # Those of the frame that are predictors.
+    formula: Formula | None = None
+    n_dropped: int = 0
+    gaps: tuple[tuple[Any, int], ...] = ()  # How many rows each column caused to be dropped.
+    classes: Array | None = None  # If they are known beforehand.
+    is_part: bool = False  # Whether the model rests on other rows too, so that y may be constant here.
+
+    @classmethod
+    def of(cls, X: Any, sample_weight: Any = None) -> "Rows":
+        X, frame = (X, Frame(X)) if is_frame(X) else (as_matrix(X), None)
+        check_shape(X.shape)
+        rows = cls(X, X.shape[0], None, None, None, frame, frame.names if frame else None)
+        return rows.reweighted(as_weights(sample_weight, rows.n_rows))
+
+    @property
+    def table(self) -> Any:
+        """The frame if there is one, and else the matrix."""
+        return self.frame or self.X
+
+    def reweighted(self, weights: Array | None) -> "Rows":
+        """With new weights for the kept rows."""
+        if weights is None and self.weights is None:
+            return self
+        if weights is None or weights.all():
+            return self._replace(weights=weights)
+        kept = np.flatnonzero(weights)
+        return self._replace(kept=kept if self.kept is None else self.kept[kept], weights=weights[kept])
+
+    def learn(
+        self, unpenalised: Callable[[list[Any]], list[Any]], intercept: bool, imputes: bool, declared: bool
+    ) -> tuple[Schema, Encoded]:
+        if self.frame is None:
+            return ArraySchema(self.X.shape[1]), Encoded(self.X)
+        frame, columns = self.frame.take(self.kept), self.columns or []
+        if self.formula is None and not imputes:
+            return learn_frame(frame, columns, self.weights, unpenalised, intercept, declared)
+        formula = self.formula or Formula.of_columns(columns)
+        return learn_formula(formula, frame, self.weights, unpenalised, intercept, imputes, declared)
+
+
+def read_training_rows(given: Given, formula: str | None, missing: str) -> tuple[Rows, Offsets]:
+    rows, offsets = Rows.of(given.X), Offsets.of(given.offset, given.exposure)
+    if rows.frame is None and formula is not None:
+        raise ValueError("With a formula, X must be a data frame.")
+    if rows.frame is None and missing == "impute":
+        frame = as_frame(rows.X)
+        rows = rows._replace(frame=frame, columns=frame.names)
+    response = None
+    if (table := rows.frame) is not None:
+        reserved = {each for each in given[2:] if isinstance(each, str)}
+        if formula is None:
+            rows = rows._replace(columns=[name for name in table.names if name not in reserved])
+        else:
+            parsed = parse(formula, table, reserved)
+            rows = rows._replace(columns=parsed.columns, formula=parsed)
+            response, offsets = parsed.response, offsets._replace(term=parsed.offset)
+    return _completed(rows, given, response, offsets, missing), offsets
+
+
+def read_later_rows(given: Given, schema: Schema, offsets: Offsets, missing: str) -> Rows:
+    """For a model that is already fitted."""
+    rows, selected = Rows.of(given.X), schema.select(given.X)
+    if isinstance(selected, Frame):
+        rows = rows._replace(frame=selected, columns=schema.column_names)
+    return _completed(rows._replace(is_part=True), given, schema.response, offsets, missing)
+
+
+def _completed(rows: Rows, given: Given, response: Response | None, offsets: Offsets, missing: str) -> Rows:
+    """With the weights and y, and without the incomplete rows."""
+    weights = given.weights
+    if isinstance(weights, str):
+        weights = named_column(rows.table, weights, "weights")
+    names = []
+    if rows.frame is not None:
+        if response is not None and given.y is None:
+            names = response.expression.columns
+            rows.frame.requiring(names)
+        names = [*names, *(rows.columns or [] if missing != "impute" else [])]
+    if missing == "error":
+        rows = rows.reweighted(as_weights(weights, rows.n_rows))
+        if rows.frame is not None and (rows.formula or response):
+            check_complete(rows.frame.take(rows.kept), names)
+    else:
+        names += offsets.columns_with(given.offset, given.exposure)
+        weights_name = given.weights if isinstance(given.weights, str) else "sample_weight"
+        others = {"y": given.y, weights_name: weights, "offset": given.offset, "exposure": given.exposure}
+        rows = _without(rows, find_gaps(rows.table, names, others, rows.n_rows), weights)
+    return rows._replace(y=_response_values(rows, given.y, response))
+
+
+def _without(rows: Rows, gaps: dict[Any, Array], weights: Any) -> Rows:
+    if not gaps:
+        return rows.reweighted(as_weights(weights, rows.n_rows))
+    if weights is not None:  # A row of weight zero is absent already, and is not counted as dropped.
+        weights = per_row(weights, rows.n_rows, "sample_weight")
+        gaps = {name: is_missing & (weights != 0) for name, is_missing in gaps.items()}
+    counts = tuple((name, count) for name, each in gaps.items() if (count := int(each.sum())))
+    kept = np.flatnonzero(~any_of(gaps.values(), rows.n_rows))
+    if not len(kept):
+        raise ValueError(
+            f"No row is complete: values are missing in {by_column(counts)}. "
+            "Leave such columns out, or pass missing='impute'."
+        )
+    rows = rows._replace(kept=kept if counts else None, n_dropped=rows.n_rows - len(kept), gaps=counts)
+    return rows if weights is None else rows.reweighted(as_weights(weights[kept], len(kept)))
+
+
+def _response_values(rows: Rows, y: Any, response: Response | None) -> Any:
+    if response is None or rows.frame is None:
+        return y
+    kept = slice(None) if rows.kept is None else rows.kept
+    if y is None:
+        return response.read(rows.frame, kept)
+    if response.is_curved and set(response.expression.columns) <= set(rows.frame.names):
+        # Taking y as it is would silently fit, or score, on another scale than the formula says.
+        own, values = response.read(rows.frame)[kept], per_row(y, rows.n_rows, "y")[kept]
+        if not np.allclose(np.sort(own), np.sort(values), rtol=1e-5, atol=1e-6):
+            raise ValueError(f"y must be {listing([response.name])}, as in the formula, or None.")
+    return y

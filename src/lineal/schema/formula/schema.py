@@ -1,0 +1,260 @@
+"""A trained formula: its variables and terms, and how rows become numbers and codes by them."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+
+from lineal.runtime.arrays import Array
+from lineal.runtime.errors import counted, listing
+from lineal.schema.encoded import UNSEEN, Codes, Encoded
+from lineal.schema.formula.cells import Cells, Crossed
+from lineal.schema.formula.expressions import Evaluator, check_term
+from lineal.schema.formula.response import Response
+from lineal.schema.formula.variables import Category, Number
+from lineal.schema.frames import Frame, Kind, Labelled, as_frame, is_frame
+from lineal.schema.missing import check_complete
+from lineal.schema.schema import ArraySchema, Schema, check_kind, report_unseen
+
+
+@dataclass(frozen=True)
+class Product:
+    """A term. `variables` are places in the schema; those that are `coded` form the `cells`.
+
+    The others are numbers or contrasts. The term has a coefficient for each cell that is not a
+    reference, times each combination of their columns. As in R, the first variable varies fastest.
+    """
+
+    name: str
+    variables: tuple[int, ...]
+    coded: tuple[int, ...] = ()
+    cells: Cells | None = None
+
+    @property
+    def dense(self) -> list[int]:
+        return [place for place in self.variables if place not in self.coded]
+
+
+@dataclass(frozen=True)
+class FormulaSchema(Schema):
+    """`fills` replace missing numbers. With `by_position`, X is an array and its columns are x0, x1, ..."""
+
+    inputs: tuple[tuple[Any, Kind], ...]
+    variables: tuple[Number | Category, ...]
+    products: tuple[Product, ...]
+    fills: tuple[tuple[Any, float], ...] = ()
+    imputes: bool = False
+    by_position: bool = False
+    response: Response | None = None
+
+    @property
+    def column_names(self) -> list[Any]:
+        return [name for name, _ in self.inputs]
+
+    @property
+    def has_names(self) -> bool:
+        return not self.by_position
+
+    @property
+    def kinds(self) -> dict[Any, Kind]:
+        return dict(self.inputs)
+
+    @property
+    def levels(self) -> dict[Any, tuple[Any, ...]]:
+        return {
+            each.expression.args[0]: each.factor.levels
+            for each in self._categories.values()
+            if each.expression.op == "column" and each.bins is None
+        }
+
+    @property
+    def term_names(self) -> list[Any]:
+        return [product.name for product in self.products]
+
+    def _term_variables(self) -> list[frozenset[str]]:
+        return [frozenset(self.variables[place].name for place in each.variables) for each in self.products]
+
+    @cached_property
+    def shapes(self) -> list[tuple[int, int]]:
+        """Of each term: the combinations of its numbers' columns, and its cells with a coefficient."""
+        return [
+            (
+                math.prod(len(self.variables[place].column_names) for place in product.dense),
+                product.cells.width if product.cells else 1,
+            )
+            for product in self.products
+        ]
+
+    @cached_property
+    def owners(self) -> Array:
+        return np.repeat(np.arange(len(self.products)), [math.prod(shape) for shape in self.shapes])
+
+    @property
+    def coefficient_names(self) -> list[str]:
+        names: list[str] = []
+        for product in self.products:
+            parts = [
+                self._categories[place].level_names
+                if place in product.coded
+                else self.variables[place].column_names
+                for place in product.variables
+            ]
+            if len(parts) == 1 and not product.coded:
+                names += parts[0]
+                continue
+            picks = self._picks(product)
+            rows = picks[np.lexsort(picks.T)].tolist()
+            names += [":".join(part[pick] for part, pick in zip(parts, row, strict=True)) for row in rows]
+        return names
+
+    def _picks(self, product: Product) -> Array:
+        """Which column or level of each variable a coefficient takes: by combination, and then by cell."""
+        widths = [len(self.variables[place].column_names) for place in product.dense]
+        combinations = np.indices(widths).reshape(len(widths), math.prod(widths)).T
+        cells = (
+            product.cells.levels[product.cells.has_coefficient] if product.cells else np.empty((1, 0), int)
+        )
+        picks = np.hstack(
+            [np.repeat(combinations, len(cells), axis=0), np.tile(cells, (len(combinations), 1))]
+        )
+        return picks[:, [[*product.dense, *product.coded].index(place) for place in product.variables]]
+
+    @cached_property
+    def _positions(self) -> list[Array]:
+        """Of each term's coefficients, with a row per combination and a column per cell."""
+        positions, first = [], 0
+        for product, shape in zip(self.products, self.shapes, strict=True):
+            ranks = np.arange(math.prod(shape))
+            if len(product.variables) > 1:
+                ranks = np.argsort(np.lexsort(self._picks(product).T))
+            positions.append(first + ranks.reshape(shape))
+            first += len(ranks)
+        return positions
+
+    @cached_property
+    def _categories(self) -> dict[int, Category]:
+        return {place: each for place, each in enumerate(self.variables) if isinstance(each, Category)}
+
+    @cached_property
+    def _read_as_numbers(self) -> dict[Any, Kind]:
+        names, kinds = numeric_columns(self.variables), self.kinds
+        return {name: kinds[name] for name in names}
+
+    def select(self, X: Any) -> Any:
+        if self.by_position:
+            return X if isinstance(X, Frame) else as_frame(ArraySchema(len(self.inputs)).select(X))
+        if not is_frame(X):
+            raise ValueError(f"X must be a data frame with the columns {listing(self.column_names)}.")
+        return Frame.of(X).requiring(self.column_names)
+
+    def encode(self, X: Any, unseen: str = "warn", rows: Array | None = None) -> Encoded:
+        frame = self.select(X).take(rows)
+        if not self.imputes:
+            check_complete(frame, self.column_names)
+        for name, kind in self._read_as_numbers.items():
+            check_kind(frame, name, kind)
+        evaluator = Evaluator(frame, dict(self.fills))
+        labels = {place: category.labelled(evaluator) for place, category in self._categories.items()}
+        levels = levels_of(self._categories, labels)
+        encoded = self.assemble(evaluator, levels, {})
+        found = [
+            category.factor.describe_unseen(labels[place], levels[place].combinations[:, 0])
+            for place, category in self._categories.items()
+        ]
+        report_unseen([*filter(None, found), *self._unseen_cells(encoded, levels)], unseen)
+        return encoded
+
+    def assemble(
+        self, evaluator: Evaluator, levels: Mapping[int, Crossed], crossed: dict[tuple[int, ...], Crossed]
+    ) -> Encoded:
+        """`crossed` holds the crossings of `levels` that are already known."""
+        n_numbers = sum(
+            shape[0] for each, shape in zip(self.products, self.shapes, strict=True) if not each.cells
+        )
+        numbers = np.empty((n_numbers, evaluator.frame.n_rows))
+        positions: list[int] = []
+        factors = []
+        uses = np.bincount([place for each in self.products for place in each.dense] or [0])
+        computed: dict[int, Array] = {}
+
+        def columns(place: int) -> Array:
+            """Kept only while another term needs them."""
+            if place not in computed:
+                computed[place] = self._columns(place, evaluator, levels)
+            uses[place] -= 1
+            return computed[place] if uses[place] else computed.pop(place)
+
+        for product, places in zip(self.products, self._positions, strict=True):
+            values = _multiplied([columns(place) for place in product.dense], product.name)
+            if product.cells is None:
+                for position, row in zip(places[:, 0].tolist(), values, strict=True):
+                    numbers[len(positions)] = row
+                    positions.append(position)
+                continue
+            codes, combinations = cross(product.coded, levels, crossed)
+            lookup, shares = product.cells.look_up(
+                combinations, [self._categories[p].factor for p in product.coded]
+            )
+            factors += [Codes(codes, lookup, p, shares, row) for p, row in zip(places, values, strict=True)]
+        return Encoded(numbers.T, np.array(positions, np.intp), factors)
+
+    def _columns(self, place: int, evaluator: Evaluator, levels: Mapping[int, Crossed]) -> Array:
+        if isinstance(variable := self.variables[place], Number):
+            return variable.columns(evaluator)
+        codes, combinations = levels[place]
+        return variable.contrasts[:, np.maximum(combinations[:, 0], -1)].take(codes, axis=1)
+
+    def _unseen_cells(self, encoded: Encoded, levels: Mapping[int, Crossed]) -> Iterator[str]:
+        """Rows whose levels were each seen in training, but never together."""
+        coded = [
+            (each, shape[0]) for each, shape in zip(self.products, self.shapes, strict=True) if each.cells
+        ]
+        firsts = itertools.accumulate((count for _, count in coded), initial=0)
+        for (product, _), first in zip(coded, firsts, strict=False):
+            factor = encoded.factors[first]
+            if len(product.coded) > 1 and factor.shares.shape[0]:
+                is_new = factor.lookup[factor.codes] <= UNSEEN
+                for codes, combinations in (levels[place] for place in product.coded):
+                    is_new &= combinations[codes, 0] >= 0
+                if count := int(np.count_nonzero(is_new)):
+                    yield f"term {product.name!r} has new combinations in {counted(count, 'row')}"
+
+
+def numeric_columns(variables: Any) -> list[Any]:
+    """The columns whose values are computed with, as opposed to those that only give labels."""
+    names = (
+        node.args[0]
+        for each in variables
+        if not (isinstance(each, Category) and each.bins is None and each.expression.op == "column")
+        for node in each.expression.walk()
+        if node.op == "column"
+    )
+    return list(dict.fromkeys(names))
+
+
+def levels_of(categories: Mapping[int, Category], labels: Mapping[int, Labelled]) -> dict[int, Crossed]:
+    return {
+        place: Crossed(labels[place].codes, category.factor.look_up(labels[place])[:, None])
+        for place, category in categories.items()
+    }
+
+
+def cross(
+    places: tuple[int, ...], levels: Mapping[int, Crossed], known: dict[tuple[int, ...], Crossed]
+) -> Crossed:
+    if places not in known:
+        known[places] = reduce(Crossed.with_factor, (levels[place] for place in places))
+    return known[places]
+
+
+def _multiplied(parts: list[Array], name: str) -> Iterator[Any]:
+    """Each product of one row from every part, with the last part varying fastest. Of no parts, None."""
+    for rows in itertools.product(*parts):
+        if len(rows) > 1:
+            with np.errstate(all="ignore"):
+                rows = (check_term(reduce(np.multiply, rows), name),)
+        yield rows[0] if rows else None
