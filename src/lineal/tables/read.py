@@ -55,6 +55,12 @@ def read_table(source: Source, columns: Sequence[str] | None = None, **options: 
     return Table(source, ReadOptions(**options), columns or ()).typed(columns)
 
 
+def read_mentioned(source: Source, words: Collection[str] | None) -> pl.DataFrame:
+    """The columns that are among the `words` of a formula. None stands for all."""
+    table = Table(source, ReadOptions())
+    return table.typed(table.mentioned(words))
+
+
 class Table:
     """A file's data rows. `cells` are as the file has them; `typed` gives numbers, dates and labels."""
 
@@ -94,6 +100,10 @@ class Table:
         near = matches or get_close_matches(name[:100], self.names[:2000], 1)
         hint = f"Did you mean {near[0]!r}? " if near else ""
         raise TableError(f"There is no column {name!r}. {hint}The columns are {listing(self.names, 30)}.")
+
+    def mentioned(self, words: Collection[str] | None) -> list[str]:
+        """All names if none is among the `words`, so that an error can list them."""
+        return [name for name in self.names if words is not None and name in words] or self.names
 
     def typed(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
         """Each column as what its cells look like."""
