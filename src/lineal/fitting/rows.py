@@ -65,6 +65,14 @@ class Rows(NamedTuple):
         kept = np.flatnonzero(weights)
         return self._replace(kept=kept if self.kept is None else self.kept[kept], weights=weights[kept])
 
+    def spread(self, values: Array) -> Array:
+        """From the kept rows to all, with zero for the others."""
+        if self.kept is None:
+            return values
+        result = np.zeros((self.n_rows, *values.shape[1:]), values.dtype)
+        result[self.kept] = values
+        return result
+
     def learn(
         self, unpenalised: Callable[[list[Any]], list[Any]], intercept: bool, imputes: bool, declared: bool
     ) -> tuple[Schema, Encoded]:
@@ -150,9 +158,9 @@ def _response_values(rows: Rows, y: Any, response: Response | None) -> Any:
     kept = slice(None) if rows.kept is None else rows.kept
     if y is None:
         return response.read(rows.frame, kept)
-    if response.is_curved and set(response.expression.columns) <= set(rows.frame.names):
-        # Taking y as it is would silently fit, or score, on another scale than the formula says.
-        own, values = response.read(rows.frame)[kept], per_row(y, rows.n_rows, "y")[kept]
-        if not np.allclose(np.sort(own), np.sort(values), rtol=1e-5, atol=1e-6):
+    if response.is_transformed and not response.expression.is_condition:
+        # Taking y on trust could fit, or score, on another scale than the formula says. It may be shuffled.
+        own = response.read(rows.frame.requiring(response.expression.columns))[kept]
+        if not np.allclose(np.sort(own), np.sort(per_row(y, rows.n_rows, "y")[kept]), atol=1e-6 * own.std()):
             raise ValueError(f"y must be {listing([response.name])}, as in the formula, or None.")
     return y

@@ -17,7 +17,7 @@ def is_sparse(value: Any) -> bool:
 def as_real(values: Any, name: str) -> Array:
     """Real numbers of any shape, copied only if they are not yet an array of them. Times become days."""
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(np.float64).filled(np.nan)
+        values = np.ma.filled(values.astype(np.float64), np.nan)
     array = np.asarray(values)
     if array.dtype.kind in "fiub":
         return array

@@ -104,7 +104,7 @@ class Encoded(NamedTuple):
                 counts = np.bincount(numbers.indices[is_bad(numbers.data)], minlength=numbers.shape[1])
             if counts.any():
                 bad = np.flatnonzero(counts)
-                positions = bad if self.positions is None else self.positions[bad]
+                positions = (bad if self.positions is None else self.positions[bad]).tolist()
                 raise bad_values(
                     what, [(names[p], counts[j]) for p, j in zip(positions, bad, strict=True)], advice
                 )

@@ -56,6 +56,11 @@ class Schema(ABC):
         return {}
 
     @property
+    def stepped(self) -> set[Any]:
+        """The columns of numbers that pass through a step, so that a prediction has no slope in them."""
+        return set()
+
+    @property
     def term_names(self) -> list[Any]:
         return self.column_names
 

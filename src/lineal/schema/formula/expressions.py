@@ -60,6 +60,10 @@ class Node(NamedTuple):
                 yield from argument.walk()
 
     @property
+    def is_condition(self) -> bool:
+        return self.op in CONDITIONS or self.op == "is"
+
+    @property
     def columns(self) -> list[Any]:
         return list(dict.fromkeys(n.args[0] for n in self.walk() if n.op in ("column", "is", "missing")))
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lineal.runtime.arrays import Array
-from lineal.schema.formula.expressions import ARITHMETIC, CONDITIONS, Evaluator, Node, check_term
+from lineal.schema.formula.expressions import ARITHMETIC, Evaluator, Node, check_term
 from lineal.schema.formula.lexer import term_error
 from lineal.schema.frames import Frame, Kind
 
@@ -39,7 +39,7 @@ class Response(NamedTuple):
         values = self.numbers(frame)
         if len(part := values[checked]):
             check_term(part, self.name)
-        return values == 1 if self.expression.op in (*CONDITIONS, "is") else values
+        return values == 1 if self.expression.is_condition else values
 
     def numbers(self, frame: Frame) -> Array:
         return Evaluator(frame).values(self.expression)

@@ -72,6 +72,13 @@ class FormulaSchema(Schema):
         }
 
     @property
+    def stepped(self) -> set[Any]:
+        nodes = (node for each in self.variables for node in each.expression.walk())
+        steps = [node for node in nodes if node.is_condition or node.op in ("floor", "ceil", "%")]
+        steps += [each.expression for each in self._categories.values()]
+        return {name for node in steps for name in node.columns} & self._read_as_numbers.keys()
+
+    @property
     def term_names(self) -> list[Any]:
         return [product.name for product in self.products]
 

@@ -12,7 +12,7 @@ from lineal.runtime.errors import listing
 from lineal.schema.factors import Factor
 from lineal.schema.formula.bases import Polynomial, Spline
 from lineal.schema.formula.calls import Variable
-from lineal.schema.formula.expressions import CONDITIONS, Evaluator, Node, check_term, number
+from lineal.schema.formula.expressions import Evaluator, Node, check_term, number
 from lineal.schema.formula.lexer import term_error
 from lineal.schema.frames import Kind, Labelled, tidied
 
@@ -200,7 +200,7 @@ def _labelled(name: str, expression: Node, bins: Bins | None, evaluator: Evaluat
     if bins is not None:
         return bins.labelled(values)
     distinct, codes = np.unique(values, return_inverse=True)
-    return tidied(codes, (distinct == 1 if expression.op in (*CONDITIONS, "is") else distinct).tolist())
+    return tidied(codes, (distinct == 1 if expression.is_condition else distinct).tolist())
 
 
 def _with_reference(factor: Factor, options: _Options, contrast: str) -> Factor:
