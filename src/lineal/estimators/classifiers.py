@@ -4,72 +4,34 @@ from dataclasses import field
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score
 
+from lineal.classification.decoding import Decoder
+from lineal.classification.firth import firth_fit
+from lineal.estimators import members
 from lineal.estimators.base import (
     Fit,
     GeneralPenalty,
-    LinearEstimator,
     Response,
     Training,
     if_stochastic,
     with_parameters,
 )
+from lineal.estimators.classifier_base import NO_OFFSET, LinearClassifier, ProbabilisticClassifier
 from lineal.estimators.least_squares import RidgePenalised
 from lineal.estimators.parameters import single
-from lineal.estimators.responses import class_loss, read_labels, read_numbers, weigh_classes
-from lineal.fitting.problem import Rows
+from lineal.estimators.responses import class_loss
 from lineal.fitting.regularisation import Regularisation
-from lineal.losses.loss import SQUARED_ERROR
-from lineal.model import LinearModel
+from lineal.fitting.rows import Rows
+from lineal.losses.links import Logit, as_link
+from lineal.losses.loss import SQUARED_ERROR, Loss
+from lineal.model import choose_labels
 from lineal.runtime.arrays import Array
-from lineal.schema.labels import encode_labels
+from lineal.runtime.errors import listing
+from lineal.runtime.threads import own_threads
 
 
 @with_parameters
-class LinearClassifier(ClassifierMixin, LinearEstimator):
-    class_weight: Any = None
-
-    def _labels(self, y: Any, rows: Rows) -> tuple[Rows, Array, Array]:
-        classes, codes = read_labels(y, rows, vars(self).get("_stream_classes"))
-        rows, codes = weigh_classes(self.class_weight, rows, classes, codes)
-        return rows, classes, codes
-
-    def _partial_fit_classes(self, classes: Any, *arguments: Any) -> Self:
-        if isinstance(self.class_weight, str):
-            raise ValueError("class_weight='balanced' needs all rows at once. With partial_fit, give a dict.")
-        given = None if classes is None else encode_labels(np.asarray(classes))[0]
-        known = getattr(self, "classes_", given)
-        if known is None or (given is not None and not np.array_equal(given, known)):
-            raise ValueError("classes must be passed on the first call to partial_fit, and stay the same.")
-        self._stream_classes = known
-        try:
-            return self._partial_fit(*arguments)
-        finally:
-            del self._stream_classes
-
-    @property
-    def model_(self) -> LinearModel:
-        model = super().model_
-        if model.coef.shape[1:] == (1,):
-            return model._replace(coef=model.coef[:, 0], intercept=np.ravel(model.intercept)[0])
-        return model
-
-    def sparsify(self) -> Self:
-        """Store `coef_` as a sparse matrix."""
-        from scipy.sparse import csr_matrix
-
-        self.coef_ = csr_matrix(np.atleast_2d(self.model_.coef.T))
-        return self
-
-    def densify(self) -> Self:
-        self.coef_ = np.atleast_2d(self.model_.coef.T)
-        return self
-
-
-@with_parameters
-class Logistic(LinearClassifier, GeneralPenalty):
+class Logistic(ProbabilisticClassifier, GeneralPenalty):
     """What `LogisticRegression` and `LogisticRegressionCV` share."""
 
     penalty: str | None = "auto"
@@ -80,39 +42,51 @@ class Logistic(LinearClassifier, GeneralPenalty):
     dual: bool = False  # These two tune liblinear's route. The optimum does not depend on them.
     intercept_scaling: float = 1
 
-    def decision_function(self, X: Any, offset: Any = None) -> Array:
-        """The linear predictor: one column per class, or for two classes a vector that favours the second."""
-        return self.model_.linear_predictor(X, offset)
+    def _fit_reduction(self, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any = None) -> bool:
+        """Fit and return True, if `multi_class` names a reduction and y has over two classes."""
+        self._check_parameters()
+        if self.multi_class in ("auto", "multinomial"):
+            return False
+        code = members.Code(self.multi_class, random_state=self.random_state)
+        with own_threads(self.n_jobs):
+            template, training, dichotomies = members.prepare(
+                self, code, X, y, sample_weight, weighs_classes=True
+            )
+            if dichotomies.groups is None:
+                raise ValueError("y should be a 1d array. For a matrix of labels, use OneVsRestClassifier.")
+            if dichotomies.n_problems == 1:
+                return False
+            if offset is not None:
+                raise ValueError(NO_OFFSET)
+            if groups is not None or getattr(self, "scoring", None) is not None:
+                raise ValueError(
+                    f"multi_class={self.multi_class!r} tunes each problem by its log loss, without "
+                    "scoring or groups. For those, use GridSearchCV."
+                )
+            fitted = members.fit_own(template, training, dichotomies)
+        self._set_model(
+            training, class_loss(2, self.link), np.zeros((training.problem.source.design.n_columns, 1))
+        )
+        self.estimators_, self.code_book_ = fitted, dichotomies.code
+        self.decoder_ = Decoder(dichotomies.code, self.multi_class)
+        self.coef_, self.intercept_ = members.stacked(fitted)
+        for name in ("n_iter_", "C_", "l1_ratio_"):
+            if hasattr(fitted[0], name):
+                setattr(self, name, np.array([np.max(getattr(each, name)) for each in fitted]))
+        for name in ("aliased_", "separated_"):
+            setattr(self, name, list(dict.fromkeys(term for each in fitted for term in getattr(each, name))))
+        return True
 
-    def predict(self, X: Any, offset: Any = None) -> Array:
-        """The most probable class."""
-        model = self.model_
-        eta = model.linear_predictor(X, offset)
-        return self.classes_[
-            eta.argmax(axis=1) if eta.ndim == 2 else (model.link.inverse(eta) > 0.5).view(np.uint8)
-        ]
+    def _set_model(self, training: Training, loss: Loss, coef: Array) -> None:
+        for name in ("estimators_", "code_book_", "decoder_"):
+            self.__dict__.pop(name, None)
+        super()._set_model(training, loss, coef)
 
-    def predict_proba(self, X: Any, offset: Any = None) -> Array:
-        """One column per class, in the order of `classes_`."""
-        model = self.model_
-        eta = model.linear_predictor(X, offset)
-        if eta.ndim == 2:
-            return model.link.inverse(eta)
-        probabilities = np.empty((len(eta), 2))
-        probabilities[:, 0], probabilities[:, 1] = model.link.complement(eta), model.link.inverse(eta)
-        return probabilities
-
-    def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X, offset))
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """The accuracy."""
-        return float(accuracy_score(y, self.predict(X, offset), sample_weight=sample_weight))
-
-    def _response(self, y: Any, rows: Rows) -> Response:
-        rows, classes, codes = self._labels(y, rows)
-        return Response(rows, codes, class_loss(len(classes), self.link), classes)
+    def summary(self, *arguments: Any, **options: Any) -> Any:
+        """Coefficients and their inference; after a reduction, the coefficients of each binary problem."""
+        if "decoder_" in vars(self):
+            return members.summary(self, self.model_)
+        return super().summary(*arguments, **options)
 
     def _l1_ratio(self, given: Any) -> Any:
         """`penalty` has the last word where it is given."""
@@ -134,7 +108,7 @@ class Logistic(LinearClassifier, GeneralPenalty):
 class LogisticRegression(Logistic):
     """Logistic regression: minimises `C * sum(weight * log_loss) + penalty`, by default `|coef_| ** 2 / 2`.
 
-    With more than two classes the model is multinomial (softmax).
+    With more than two classes the model is multinomial (softmax), unless `multi_class` says otherwise.
 
     Parameters
     ----------
@@ -145,6 +119,12 @@ class LogisticRegression(Logistic):
     l1_ratio : float between 0 and 1, optional
         The share of the L1 penalty: 0 unless given, or 1 with `group_lasso`.
     class_weight : dict or "balanced", optional
+    multi_class : {"auto", "multinomial", "ovr", "ovo", "ecoc"}, default="auto"
+        The last three are `OneVsRestClassifier`, `OneVsOneClassifier` and `OutputCodeClassifier` at
+        their defaults. `coef_` then has a row per binary problem.
+    firth : bool, default=False
+        Firth's penalty, half the log determinant of the information, in place of the one set by `C`.
+        It removes most small-sample bias, and keeps estimates finite under separation.
     link : str or Link, default="logit"
         For two classes, "probit" and "cloglog" are common too.
     offset : str, optional
@@ -166,20 +146,61 @@ class LogisticRegression(Logistic):
     C: float = 1.0
     l1_ratio: float | None = None
     warm_start: bool = False
+    firth: bool = False
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit to an array, a sparse matrix or a data frame."""
-        return self._fit(X, y, sample_weight, offset)
+        return (
+            self
+            if self._fit_reduction(X, y, sample_weight, offset)
+            else self._fit(X, y, sample_weight, offset)
+        )
 
     @if_stochastic
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, offset: Any = None
     ) -> Self:
         """Make one pass of mini-batch descent over these rows. The first call must list all `classes`."""
+        if self.multi_class not in ("auto", "multinomial"):
+            raise ValueError("For partial_fit, use OneVsRestClassifier or its like, and not multi_class.")
         return self._partial_fit_classes(classes, X, y, sample_weight, offset)
 
     def _strength(self) -> float:
-        return 0.0 if self.penalty in (None, "none") else 1 / self.C
+        return 0.0 if self.firth or self.penalty in (None, "none") else 1 / self.C
+
+    def _is_plain_logistic(self) -> bool:
+        # Standardising would give each problem a penalty of its own.
+        return as_link(self.link) == Logit() and self._is_penalised() and not self.standardize
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if not self.firth:
+            return
+        clashes = {
+            "C": self.C not in (1, np.inf),
+            "l1_ratio": bool(self._l1_ratio(self.l1_ratio)),
+            "link": as_link(self.link) != Logit(),
+            "solver": self._settings().solver != "auto",
+            **{
+                name: getattr(self, name) is not None for name in ("tikhonov", "lower_bounds", "upper_bounds")
+            },
+        }
+        if names := [name for name, is_set in clashes.items() if is_set]:
+            raise ValueError(
+                f"firth=True is a penalty of its own, for the logit link. Leave out {listing(names)}."
+            )
+
+    def _solve(
+        self, training: Training, regularisation: Regularisation, strength: Any, *rest: Any, **more: Any
+    ) -> Fit:
+        if not self.firth:
+            return super()._solve(training, regularisation, strength, *rest, **more)
+        problem, loss = training.problem, training.response.loss
+        if loss.n_outputs > 1:
+            raise ValueError("firth=True is for two classes. For more, add multi_class='ovr' or 'ovo'.")
+        return Fit(
+            firth_fit(problem.source, loss, self._settings()), loss, regularisation.build(problem), 0.0
+        )
 
     def _regularisation(self) -> Regularisation:
         return self._penalty_options(single(self._l1_ratio(self.l1_ratio), "l1_ratio"))
@@ -202,7 +223,7 @@ class RidgeClassifier(LinearClassifier, RidgePenalised):
 
     alpha: Any = field(default=1.0, kw_only=False)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to an array, a sparse matrix or a data frame."""
         return self._fit(X, y, sample_weight)
 
@@ -218,18 +239,15 @@ class RidgeClassifier(LinearClassifier, RidgePenalised):
         scores = self.decision_function(X)
         if self._label_dtype is not None:
             return (scores > 0).astype(self._label_dtype)
-        return self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).view(np.uint8)]
+        places = scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).view(np.uint8)
+        return choose_labels(self.classes_, places, scores)
 
     def _response(self, y: Any, rows: Rows) -> Response:
-        shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
-        if len(shape) == 2 and shape[1] > 1:
-            indicators = read_numbers(y, rows, several=True)
-            if not np.isin(indicators, (0, 1)).all() or self.class_weight is not None:
-                raise ValueError(
-                    "Unknown label type: y of several columns must hold 0 and 1, without class_weight."
-                )
+        if (indicators := members.read_indicators(y, rows, self.class_weight)) is not None:
             signs = np.where(indicators, np.int8(1), np.int8(-1))
-            return Response(rows, signs, SQUARED_ERROR, np.arange(shape[1]), label_dtype=indicators.dtype)
+            return Response(
+                rows, signs, SQUARED_ERROR, np.arange(signs.shape[1]), label_dtype=indicators.dtype
+            )
         rows, classes, codes = self._labels(y, rows)
         signs = 2 * np.eye(len(classes), dtype=np.int8) - 1
         return Response(rows, (signs[1] if len(classes) == 2 else signs)[codes], SQUARED_ERROR, classes)

@@ -1,0 +1,1 @@
+"""The mathematics of classifiers: discriminants, reductions to binary problems, and decisions."""

@@ -1,0 +1,106 @@
+"""From the answers of binary problems to a class. This needs no scikit-learn."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lineal.classification.coupling import Coupling
+from lineal.losses.links import IDENTITY, Link, Logit, Softmax
+from lineal.model import LinearModel
+from lineal.runtime.arrays import Array
+from lineal.runtime.threads import own_threads, parallel_map, spans
+
+DECODINGS = ("probability", "vote", "hamming", "euclidean", "loss")
+_CERTAIN = 1e-16  # What a probability of zero is taken to be.
+_CHUNK_ENTRIES = 200_000
+
+Step = Callable[[Array], Array]
+
+
+class Decoder(NamedTuple):
+    """`code` has a row per class and a column per problem; `scheme` is "ovr", "ovo", "ecoc" or "multilabel".
+
+    Each method takes the problems' log odds, with a row per row of X. See `through` for linear models.
+    """
+
+    code: Array
+    scheme: str
+    decoding: str = "probability"
+
+    def probabilities(self, margins: Array) -> Array:
+        if self.scheme == "multilabel":
+            return Logit().inverse(margins)
+        if len(self.code) == 2 and margins.shape[1] == 1:
+            return Logit().inverse(margins * self.code.T)
+        if self.scheme == "ovr":
+            return Softmax().inverse(log_sigmoid(margins))
+        return Coupling(self.code)(margins)
+
+    def scores(self, margins: Array) -> Array:
+        """A column per class, the best one highest; for two classes, a vector that favours the second."""
+        if self.scheme == "multilabel":
+            return margins
+        if len(self.code) == 2:
+            return np.dot(margins, self.code[1] / margins.shape[1])
+        if self.scheme == "ovr":
+            return margins
+        if self.decoding == "probability":
+            return np.log(self.probabilities(margins))
+        code = self.code.astype(np.float64)
+        if self.decoding == "euclidean":
+            bits = np.tanh(margins / 2)
+            squares = (
+                np.square(bits).sum(axis=1)[:, None] - 2 * np.dot(bits, code.T) + np.abs(code).sum(axis=1)
+            )
+            return -np.sqrt(np.maximum(squares, 0))
+        if (
+            self.decoding == "loss"
+        ):  # log(1 + exp(-c * m)) is log(2 * cosh(m / 2)) - c * m / 2, or log(2) at c = 0.
+            excess = margins / 2 - log_sigmoid(margins) - np.log(2)
+            return np.dot(margins / 2, code.T) - np.dot(excess, np.abs(code).T) - code.shape[1] * np.log(2)
+        # Distances move in halves. The margins break ties, with a term too small to do more.
+        confidence = np.dot(margins, code.T)
+        counted = (
+            np.abs(code).sum(axis=1) if self.decoding == "vote" and self.scheme == "ovo" else -code.shape[1]
+        )
+        return (np.dot(np.sign(margins), code.T) + counted) / 2 + confidence / (4 * (np.abs(confidence) + 1))
+
+    def choices(self, margins: Array) -> Array:
+        """The number of the best class, or each label's 0 or 1. As floats, they leave room for NaN."""
+        is_coupled = self.decoding == "probability" and self.scheme in ("ovo", "ecoc") and len(self.code) > 2
+        scores = self.probabilities(margins) if is_coupled else self.scores(margins)
+        is_binary = scores.ndim == 1 or self.scheme == "multilabel"
+        return (scores > 0 if is_binary else scores.argmax(axis=1)).astype(np.float64)
+
+
+def through(model: LinearModel, X: Any, step: Step) -> Array:
+    """Encode X once, and apply `step` to the log odds of all problems, a piece of the rows at a time."""
+    new = model.read(X)
+    encoded, coef = new.encoded, np.ascontiguousarray(model.coef).reshape(len(model.coef), -1)
+
+    def piece(span: tuple[int, int]) -> Array:
+        eta = encoded.block(*span).times(coef)
+        if not np.isfinite(eta[:, 0].sum()):
+            encoded.check_finite(model.schema.coefficient_names)
+        eta += model.intercept
+        return step(_linked_log_odds(model.link, eta))
+
+    with own_threads():
+        pieces = parallel_map(piece, spans(encoded.n_rows, max(256, _CHUNK_ENTRIES // coef.shape[1])))
+    return new.spread(np.concatenate(pieces))
+
+
+def log_odds(positive: Array, negative: Array) -> Array:
+    """Finite even where a model is certain, so that two that disagree still leave an answer."""
+    return np.log(np.where(positive <= 0, _CERTAIN, positive)) - np.log(
+        np.where(negative <= 0, _CERTAIN, negative)
+    )
+
+
+def _linked_log_odds(link: Link, eta: Array) -> Array:
+    return eta if link in (Logit(), IDENTITY) else log_odds(link.inverse(eta), link.complement(eta))
+
+
+def log_sigmoid(margins: Array) -> Array:
+    return np.minimum(margins, 0) - np.log1p(np.exp(-np.abs(margins)))

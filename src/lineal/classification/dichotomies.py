@@ -1,0 +1,80 @@
+"""The binary problems of a reduction, and the quick way to solve them when they are small."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lineal.classification.rows import dense_rows, rows_by_class
+from lineal.fitting.settings import Settings
+from lineal.penalties.penalty import Penalty
+from lineal.runtime.arrays import Array
+from lineal.runtime.threads import spans
+from lineal.solvers.solution import Solution
+from lineal.solvers.stacked_newton import Stack, Tile, stacked_newton
+from lineal.sources.base import Source
+
+_MAX_WIDTH = 72  # With more columns or more rows per problem, exact Hessians cost more than Python does.
+_MAX_WORK = 20_000_000
+_MAX_ENTRIES = 30_000_000  # Of the copy of X, and of all Hessians.
+_TILE_ENTRIES = 150_000
+
+
+class Dichotomies(NamedTuple):
+    """`code[groups[i], j]` is the side that row i takes in problem j: +1, -1, or 0 to stay out.
+
+    Groups are classes. Without them, `code` has a row of +1 and -1 for each row of the data.
+    """
+
+    code: Array
+    groups: Array | None
+
+    @property
+    def n_problems(self) -> int:
+        return int(self.code.shape[1])
+
+    def problem(self, index: int) -> tuple[Array | None, Array]:
+        """Its rows, or None for all, and their labels as 0 and 1."""
+        column = self.code[:, index]
+        sides = column if self.groups is None else column.take(self.groups)
+        rows = None if column.all() else np.flatnonzero(sides)
+        return rows, ((sides if rows is None else sides[rows]) > 0).view(np.uint8)
+
+    def totals(self, weights: Array | None) -> Array:
+        """By problem, the weight of the negative side and of the positive."""
+        if self.groups is not None:
+            weights = np.bincount(self.groups, weights, len(self.code)).astype(np.float64)
+        weights = np.ones(len(self.code)) if weights is None else weights
+        return np.stack([np.einsum("i,ij->j", weights, self.code == side) for side in (-1, 1)], axis=1)
+
+
+def solve_together(
+    source: Source, dichotomies: Dichotomies, factors: Array, penalty: Penalty, settings: Settings
+) -> list[Solution | None]:
+    """Logistic regressions, with `factors` on each side's weights. None stands for an unsolved one."""
+    code, groups = dichotomies
+    width, count = source.design.n_columns, dichotomies.n_problems
+    rows_per_problem = source.n_rows * np.count_nonzero(code) / code.size
+    is_ridge = penalty.kinks is None and penalty.tikhonov is None and penalty.ridge[:-1].all()
+    is_small = (
+        width <= _MAX_WIDTH
+        and rows_per_problem * width**2 <= _MAX_WORK
+        and max(source.n_rows * width, count * width**2 / 2, rows_per_problem * count / 8) <= _MAX_ENTRIES
+    )
+    if not (is_ridge and is_small and count > 1 and settings.solver == "auto" and settings.max_iter is None):
+        return [None] * count
+
+    block = source.load()
+    weights = np.ones(source.n_rows) if block.weights is None else block.weights
+    matrix, tiles = dense_rows(block.design), []
+    members = [np.arange(source.n_rows)] if groups is None else rows_by_class(groups, len(code))
+    for group, rows in enumerate(members):
+        problems = np.arange(count) if groups is None else np.flatnonzero(code[group])
+        size = max(128, _TILE_ENTRIES // max(width * (width + 1) // 2, 2 * len(problems)))
+        for span in spans(len(rows), size) if len(rows) else ():
+            part = rows[slice(*span)]
+            sides = code[part].T if groups is None else code[group, problems, None]
+            y = np.empty((len(problems), len(part)), np.uint8)
+            y[:] = sides > 0
+            tiles.append(Tile(np.ascontiguousarray(matrix[part].T), weights[part], problems, y))
+    totals = dichotomies.totals(block.weights) * factors
+    return stacked_newton(Stack(tiles, factors, totals, penalty.ridge), settings.tol)

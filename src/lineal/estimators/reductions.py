@@ -1,0 +1,279 @@
+"""Many classes from binary classifiers: one engine on a code matrix, and its three faces."""
+
+from dataclasses import field
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from lineal.classification import codes
+from lineal.classification.decoding import DECODINGS, Decoder, Step, through
+from lineal.classification.dichotomies import Dichotomies
+from lineal.estimators import members
+from lineal.estimators.base import Response, with_parameters
+from lineal.estimators.classifier_base import (
+    LinearClassifier,
+    accuracy,
+    any_rows,
+    labelled_rows,
+    labels_at,
+    require_labels,
+    stream_classes,
+)
+from lineal.estimators.parameters import check_parameters
+from lineal.estimators.responses import read_labels
+from lineal.losses.loss import SQUARED_ERROR
+from lineal.model import LinearModel
+from lineal.runtime.arrays import Array
+from lineal.runtime.errors import listing
+from lineal.runtime.threads import own_threads
+from lineal.schema.arrays import is_sparse
+
+
+def _base_has(method: str) -> Any:
+    return available_if(lambda self: hasattr(self.estimator, method))
+
+
+@with_parameters
+class Reduction(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
+    """A face says which code it uses. With one of our linear classifiers as the base, it is linear too."""
+
+    estimator: Any = field(kw_only=False)
+    n_jobs: int | None = None
+
+    _scheme: ClassVar[str]
+
+    def _code(self) -> members.Code:
+        return members.Code(self._scheme)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit a copy of `estimator` to each binary problem."""
+        self._check_parameters()
+        require_labels(self, y)
+        self._has_sparse_labels = is_sparse(y)
+        if isinstance(self.estimator, LinearClassifier) and self.estimator._shares_encoding():
+            with own_threads(self.n_jobs or self.estimator.n_jobs):
+                template, training, dichotomies = members.prepare(
+                    self.estimator, self._code(), X, y, sample_weight
+                )
+                self._keep(members.fit_own(template, training, dichotomies), training.response, dichotomies)
+            self.coef_, self.intercept_ = members.stacked(self.estimators_)
+            return self
+        rows = any_rows(X, sample_weight)
+        response, dichotomies = self._code().problems(y, rows)
+        verbose = getattr(self, "verbose", 0)
+        fitted, columns = members.fit_foreign(self.estimator, rows, dichotomies, self.n_jobs, verbose)
+        self._keep(fitted, response, dichotomies)
+        if members.is_pairwise(self.estimator):
+            self.pairwise_indices_, self.n_features_in_ = columns, rows.n_rows
+        return self
+
+    @_base_has("partial_fit")
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Show these rows to each member that they concern. The first call must list all `classes`."""
+        self._check_parameters()
+        known, rows = stream_classes(self, classes), any_rows(X, sample_weight)
+        groups = read_labels(y, rows._replace(classes=known))[1]
+        is_first = not hasattr(self, "estimators_")
+        dichotomies = Dichotomies(
+            self._code().book(known, groups, rows.weights) if is_first else self.code_book_, groups
+        )
+        fitted = (
+            [clone(self.estimator) for _ in range(dichotomies.n_problems)] if is_first else self.estimators_
+        )
+        for index in np.flatnonzero(dichotomies.totals(None).any(axis=1)).tolist():
+            part, labels, weights, _ = members.member_data(rows, dichotomies, index)
+            fitted[index].partial_fit(part, labels, classes=np.arange(2), **weights)
+        self._keep(fitted, Response(rows, groups, SQUARED_ERROR, known), dichotomies)
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        """A column per class, highest for the predicted one; for two, a vector that favours the second."""
+        check_is_fitted(self)
+        return self._apply(X, self.decoder_.scores)
+
+    def predict(self, X: Any) -> Any:
+        """The best class; after multi-label training, a matrix of 0 and 1."""
+        check_is_fitted(self)
+        choices = self._apply(X, self.decoder_.choices)
+        if not self.multilabel_:
+            return labels_at(self.classes_, choices)
+        labels = choices if np.isnan(choices).any() else choices.astype(self._label_dtype)
+        if self._has_sparse_labels:
+            from scipy.sparse import csr_array
+
+            return csr_array(labels)
+        return labels
+
+    @_base_has("predict_proba")
+    def predict_proba(self, X: Any) -> Array:
+        """One column per class, in the order of `classes_`. Multi-label probabilities do not sum to one."""
+        check_is_fitted(self)
+        return self._apply(X, self.decoder_.probabilities)
+
+    @_base_has("predict_proba")
+    def predict_log_proba(self, X: Any) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The accuracy."""
+        return accuracy(self.predict(X), *labelled_rows(self, X, y, sample_weight))
+
+    def summary(self) -> Any:
+        """With a linear base of ours: the coefficients of each binary problem."""
+        return members.summary(self, self.model_)
+
+    @property
+    def model_(self) -> LinearModel:
+        """With a linear base of ours: all binary problems as one model, for `decoder_` to read."""
+        check_is_fitted(self, "coef_")
+        return self.estimators_[0].model_._replace(coef=self.coef_.T, intercept=self.intercept_)
+
+    def _apply(self, X: Any, step: Step) -> Array:
+        if hasattr(self, "coef_"):
+            return through(self.model_, X, step)
+        rows = any_rows(X)
+        columns = getattr(self, "pairwise_indices_", [None] * len(self.estimators_))
+        margins = np.empty((rows.n_rows, len(columns)))
+        for index, (member, chosen) in enumerate(zip(self.estimators_, columns, strict=True)):
+            margins[:, index] = members.margin(member, members.with_columns(X, chosen), rows.n_rows)
+        return step(margins)
+
+    def _check_parameters(self) -> None:
+        check_parameters(self)
+        if not hasattr(self.estimator, "fit") or isinstance(self.estimator, type):
+            raise ValueError(
+                f"estimator must be a classifier, such as LogisticRegression(); got {self.estimator!r}."
+            )
+        if (decoding := getattr(self, "decoding", "probability")) not in DECODINGS:
+            raise ValueError(f"decoding must be one of {listing(DECODINGS)}; got {decoding!r}.")
+
+    def _keep(self, fitted: list[Any], response: Response, dichotomies: Dichotomies) -> None:
+        for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
+            delattr(self, name)
+        assert response.classes is not None
+        self.estimators_, self.classes_, self.n_classes_ = fitted, response.classes, len(response.classes)
+        self.multilabel_, self._label_dtype = dichotomies.groups is None, response.label_dtype
+        self.code_book_ = codes.one_vs_rest(self.n_classes_) if self.multilabel_ else dichotomies.code
+        scheme = "multilabel" if self.multilabel_ else self._scheme
+        self.decoder_ = Decoder(self.code_book_, scheme, getattr(self, "decoding", "probability"))
+        for name in ("n_features_in_", "feature_names_in_", "formula_", "n_dropped_"):
+            if (owner := next((each for each in fitted if hasattr(each, name)), None)) is not None:
+                setattr(self, name, getattr(owner, name))
+
+    def __sklearn_tags__(self) -> Any:
+        tags, base = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags.input_tags = base.input_tags
+        tags.classifier_tags.multi_label = self._scheme == "ovr"
+        return tags
+
+
+@with_parameters
+class OneVsRestClassifier(Reduction):
+    """One binary problem per class, against all the others; or one per label, if y is a matrix of 0 and 1.
+
+    Parameters
+    ----------
+    estimator : classifier
+        Any that takes two classes. `predict_proba` exists if it has one.
+    n_jobs : int, optional
+        Our classifiers use all cores by default, and others one, as in scikit-learn.
+
+    Attributes
+    ----------
+    estimators_ : list
+    coef_, intercept_ : ndarray
+        With a linear base of ours: a row for each of `estimators_`.
+
+    Examples
+    --------
+    >>> from lineal import LogisticRegression
+    >>> X, tags = [[0, 0], [0, 4], [4, 0], [4, 4]], [[0, 0], [0, 1], [1, 0], [1, 1]]
+    >>> OneVsRestClassifier(LogisticRegression()).fit(X, tags).predict([[5, 0]])
+    array([[1, 0]])
+    """
+
+    verbose: int = 0
+
+    _scheme = "ovr"
+
+
+@with_parameters
+class OneVsOneClassifier(Reduction):
+    """One binary problem per pair of classes, with their probabilities coupled into one distribution.
+
+    Parameters
+    ----------
+    estimator : classifier
+        Any that takes two classes. `predict_proba` exists if it has one.
+    decoding : {"probability", "vote", "hamming", "euclidean", "loss"}, default="probability"
+        How `predict` chooses. Tied votes go to the class with the largest sum of margins.
+    n_jobs : int, optional
+
+    Examples
+    --------
+    >>> from lineal import LogisticRegression
+    >>> model = OneVsOneClassifier(LogisticRegression()).fit([[0], [1], [4], [5], [8], [9]], list("aabbcc"))
+    >>> model.predict_proba([[4.5]]).round(1)
+    array([[0.1, 0.8, 0.1]])
+    """
+
+    decoding: str = "probability"
+
+    _scheme = "ovo"
+
+
+@with_parameters
+class OutputCodeClassifier(Reduction):
+    """Many against many: each binary problem is a column of a code book of +1, -1 and 0.
+
+    Parameters
+    ----------
+    estimator : classifier
+        Any that takes two classes. `predict_proba` exists if it has one.
+    code : {"sparse", "dense", "exhaustive"} or matrix, default="sparse"
+        A matrix has a row per class, in sorted order. Sparse codes suit linear bases.
+    code_size : float, optional
+        Problems per class, in a generated code.
+    decoding : {"probability", "hamming", "euclidean", "loss"}, default="probability"
+    random_state : int or RandomState, optional
+        The generated code is the same every time unless this changes.
+    n_jobs : int, optional
+
+    Attributes
+    ----------
+    code_book_ : ndarray of shape (n_classes, n_problems)
+    min_distance_ : int
+        The fewest problems that put any two classes on opposite sides.
+    correctable_errors_ : int
+        With this many wrong answers, Hamming decoding is still sure to be right.
+
+    Examples
+    --------
+    >>> from lineal import LogisticRegression
+    >>> model = OutputCodeClassifier(LogisticRegression(), code="exhaustive").fit(np.eye(5), list("abcde"))
+    >>> model.code_book_.shape, model.min_distance_, model.correctable_errors_
+    ((5, 15), 8, 3)
+    """
+
+    code: Any = "sparse"
+    code_size: float | None = None
+    decoding: str = "probability"
+    random_state: Any = None
+
+    _scheme = "ecoc"
+
+    def _code(self) -> members.Code:
+        size = self.code_size
+        if size is not None and not (isinstance(size, Real) and 0 < float(size) < np.inf):
+            raise ValueError(f"code_size must be a number above 0, or None; got {size!r}.")
+        return members.Code(self._scheme, self.code, size, self.random_state)
+
+    def _keep(self, fitted: list[Any], response: Response, dichotomies: Dichotomies) -> None:
+        super()._keep(fitted, response, dichotomies)
+        self.min_distance_, self.correctable_errors_ = codes.separation(self.code_book_)
