@@ -1,1 +1,1 @@
-"""Standard errors, tests, intervals and diagnostics of a fitted model."""
+"""What a fit says about its own uncertainty: errors, tests, intervals and diagnostics."""
