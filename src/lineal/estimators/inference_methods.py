@@ -22,7 +22,14 @@ class InferenceMethods:
     """
 
     def summary(
-        self, X: Any = None, y: Any = None, *, cov: Any = None, cluster: Any = None, level: float = 0.95, **rows: Any
+        self,
+        X: Any = None,
+        y: Any = None,
+        *,
+        cov: Any = None,
+        cluster: Any = None,
+        level: float = 0.95,
+        **rows: Any,
     ) -> "Summary":
         """Estimates with errors, tests and intervals, and measures of fit. See `docs/inference.md`.
 
@@ -39,7 +46,7 @@ class InferenceMethods:
         --------
         >>> from lineal import GLM
         >>> X, y = [[0], [0], [1], [1]], [1, 3, 5, 7]
-        >>> GLM("poisson").fit(X, y).summary(X, y).ratios.round(2)
+        >>> GLM("poisson").fit(X, y).summary(X, y).ratios.round(2)  # doctest: +NORMALIZE_WHITESPACE
                      rate_ratio  conf_low  conf_high
         term
         (Intercept)         2.0      0.75       5.33
@@ -59,7 +66,7 @@ class InferenceMethods:
         --------
         >>> from lineal import LinearRegression
         >>> X, y = [[0], [1], [2], [3]], [0, 2, 2, 4]
-        >>> LinearRegression().fit(X, y).anova(X, y).round(3)
+        >>> LinearRegression().fit(X, y).anova(X, y).round(3)  # doctest: +NORMALIZE_WHITESPACE
               sum_sq  df  statistic  p_value
         term
         x0       7.2   1       18.0    0.051

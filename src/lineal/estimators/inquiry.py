@@ -12,6 +12,7 @@ from lineal.estimators.description import coefficients, describe, fitted_penalty
 from lineal.inference import anova, influence, margins
 from lineal.inference.analysis import Errors, analyse, checked_fit
 from lineal.inference.bootstrap import bootstrap
+from lineal.inference.clusters import read_clusters
 from lineal.inference.fitted import Fitted
 from lineal.inference.inflation import variance_inflation
 from lineal.inference.statistics import Statistics
@@ -22,7 +23,6 @@ from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import listing
 from lineal.runtime.threads import own_threads
-from lineal.inference.clusters import read_clusters
 from lineal.solvers.solution import Solution
 from lineal.sources.memory import MemorySource
 
@@ -63,7 +63,9 @@ class Inquiry:
     def of_fit(self, training: "Training", fit: "Fit") -> tuple[Statistics, ...]:
         self.training = self._class_weighted(training)
         penalty = _in_force(fit.penalty, fit.strength)
-        parts = [replace(self._target(fit.solution.coef, index, penalty), tol=None) for index in self._targets]
+        parts = [
+            replace(self._target(fit.solution.coef, index, penalty), tol=None) for index in self._targets
+        ]
         return tuple(analyse(part, self.errors) for part in parts)
 
     @_on_own_threads
@@ -77,7 +79,9 @@ class Inquiry:
             raise ValueError(f"test must be 'auto', 'F', 'LR' or 'Wald'; got {test!r}.")
         fitted, terms = self.fitted, self.model.schema.terms
         if fitted.penalty is not None:
-            raise ValueError("Tests do not hold under a penalty or bounds. Fit without them, or use bootstrap.")
+            raise ValueError(
+                "Tests do not hold under a penalty or bounds. Fit without them, or use bootstrap."
+            )
         needs_wald = self.errors.kind != "classical" or getattr(self.estimator, "firth", False)
         if test == "Wald" or (test == "auto" and needs_wald):
             return anova.by_wald(describe(self.estimator).estimates(self._statistics[0], False), terms)
@@ -213,8 +217,8 @@ class Inquiry:
             raise ValueError("cov= and cluster= need the rows that the model was fitted on: pass them first.")
         if not hasattr(self.estimator, "statistics_"):
             raise ValueError(
-                f"{type(self.estimator).__name__}.fit keeps nothing for inference. Call summary(X, y) with the "
-                "training rows, and give that to predict_interval as summary=; or fit with lineal.fit."
+                f"{type(self.estimator).__name__}.fit keeps nothing for inference. Call summary(X, y) "
+                "with the training rows, and give predict_interval that as summary=; or use lineal.fit."
             )
         return self.estimator.statistics_
 

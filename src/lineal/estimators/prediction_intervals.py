@@ -67,7 +67,9 @@ def _weights(estimator: Any, given: Given, new: NewRows, is_needed: bool) -> Arr
     elif estimator.weights is not None:
         weights = named_column(given.X, estimator.weights, "weights")
     else:
-        raise ValueError("The model was fitted with weights, so a new observation has one: pass sample_weight=.")
+        raise ValueError(
+            "The model was fitted with weights, so a new observation has one: pass sample_weight=."
+        )
     if (weights <= 0).any():
         raise ValueError("The weight of a new observation must be above zero.")
     return weights if new.rows is None else weights[new.rows]

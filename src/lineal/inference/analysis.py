@@ -42,7 +42,7 @@ def analyse(fitted: Fitted, errors: Errors) -> Statistics:
     _check_optimum(fitted, information, measures, gradient)
     is_runaway = False
     if fitted.is_separated and fitted.has_intercept:
-        # Newton's method moves a coefficient that runs off by about one unit for ever, and the others not at all.
+        # A Newton step moves what runs off by about one unit, and the rest not at all.
         step = fitted.to_estimates(information.inverse.solve(gradient)[:, None])
         is_runaway = bool(np.abs(step[:: fitted.source.design.n_columns]).max() > 1e-3)
     return Statistics(measures, _covariance(fitted, information, measures, errors), False, is_runaway)
@@ -88,7 +88,9 @@ def _covariance(fitted: Fitted, information: Information, measures: Measures, er
         else:
             factor = n_obs / df_residual if errors.kind == "HC1" else df_residual / df_residual
             power = sandwich.LEVERAGE_POWERS[errors.kind]
-            parts = sandwich.by_row(fitted, inverse, information.hessian.skip, power, factor, measures.dispersion)
+            parts = sandwich.by_row(
+                fitted, inverse, information.hessian.skip, power, factor, measures.dispersion
+            )
         partner, diagonal, shared = fitted.to_estimates(parts.partner), parts.diagonal, parts.shared
 
     # Only the levels of the widest factor have a part of their own, and no shift mixes those.

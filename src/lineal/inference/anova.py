@@ -10,7 +10,15 @@ from lineal.fitting.routes import solve_path
 from lineal.fitting.settings import Settings
 from lineal.inference.estimates import MAX_TESTED, Estimates, Test
 from lineal.inference.fitted import Fitted
-from lineal.inference.information import Information, Inverse, free_parameters, no_penalty, plain_df, restricted, times
+from lineal.inference.information import (
+    Information,
+    Inverse,
+    free_parameters,
+    no_penalty,
+    plain_df,
+    restricted,
+    times,
+)
 from lineal.inference.statistics import Measures
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import listing, warn
@@ -50,7 +58,9 @@ def by_refitting(
             gain = np.vdot(change, times(information.hessian, change, information.inverse.is_ill_conditioned))
         df = larger.df - smaller.df
         gains.append(max(float(gain), 0.0) if df else 0.0)
-        tests.append(Test.of(np.divide(gain, measures.dispersion), df, measures.df_residual if as_f else None))
+        tests.append(
+            Test.of(np.divide(gain, measures.dispersion), df, measures.df_residual if as_f else None)
+        )
     return by_term(terms, {"sum_sq" if fitted.loss.is_quadratic else "deviance": gains, **_columns(tests)})
 
 
@@ -66,7 +76,9 @@ def by_wald(estimates: Estimates, terms: Sequence["Term"]) -> "pandas.DataFrame"
     for containing, with_term in _pairs(terms):
         (larger, larger_df), (smaller, smaller_df) = joint(with_term), joint(containing)
         tests.append(Test.of(larger - smaller, larger_df - smaller_df, df_residual))
-    if untested := [t.name for t, test in zip(terms, tests, strict=True) if test.df and np.isnan(test.statistic)]:
+    if untested := [
+        t.name for t, test in zip(terms, tests, strict=True) if test.df and np.isnan(test.statistic)
+    ]:
         warn(
             f"No Wald test for {listing(untested)}: it takes at most {MAX_TESTED:,} coefficients, fewer than "
             "there are clusters, and none that is separated. A likelihood-ratio test has no such limits."
@@ -77,7 +89,9 @@ def by_wald(estimates: Estimates, terms: Sequence["Term"]) -> "pandas.DataFrame"
 def _pairs(terms: Sequence["Term"]) -> list[tuple[tuple[int, ...], tuple[int, ...]]]:
     """For each term: the terms that contain it, and those together with itself."""
     products = [(index, term) for index, term in enumerate(terms) if len(term.variables) > 1]
-    containing = [tuple(index for index, other in products if other.variables > term.variables) for term in terms]
+    containing = [
+        tuple(index for index, other in products if other.variables > term.variables) for term in terms
+    ]
     return [(others, tuple(sorted((*others, index)))) for index, others in enumerate(containing)]
 
 

@@ -25,47 +25,46 @@ def bootstrap(
     seed: Any,
 ) -> dict[str, Array]:
     """A resample is a set of weights on the encoded rows, and each has a random stream of its own."""
-    source, tail, design = fitted.problem.source, tail_probability(level), fitted.source.design
-    if not isinstance(n_resamples, int | np.integer) or not 2 <= n_resamples <= _MAX_ENTRIES // len(fitted.coef):
-        raise ValueError(
-            f"n_resamples must be a whole number from 2 to {_MAX_ENTRIES // len(fitted.coef):,}; got {n_resamples!r}."
-        )
+    tail, most = tail_probability(level), _MAX_ENTRIES // len(fitted.coef)
+    if not isinstance(n_resamples, int | np.integer) or not 2 <= n_resamples <= most:
+        raise ValueError(f"n_resamples must be a whole number from 2 to {most:,}; got {n_resamples!r}.")
+    unknown = np.full(len(fitted.to_estimates(fitted.coef[:, None])), np.nan)
 
     def resample(random: np.random.Generator) -> Array:
         try:
-            solution = refit(source.reweighted(_draw(fitted, clusters, random)))
+            solution = refit(fitted.problem.source.reweighted(_draw(fitted, clusters, random)))
         except ValueError:  # As when no event was drawn.
-            return np.full(len(fitted.coef), np.nan)
-        coef = solution.coef.copy()
-        if solution.aliased is not None and fitted.penalty is None:
-            coef[solution.aliased] = np.nan
-        return coef.ravel()
+            return unknown
+        return _estimates(fitted, solution)
 
-    coefs = np.column_stack(parallel_map(resample, np.random.default_rng(seed).spawn(n_resamples)))
-    is_lost = np.isnan(coefs).reshape(design.n_columns, -1, n_resamples).any(axis=1)
-    is_lost[-1] |= is_lost[design.shift != 0].any(axis=0)
-    draws = fitted.to_estimates(np.nan_to_num(coefs, copy=False)).reshape(-1, design.n_columns - 1 + fitted.has_intercept, n_resamples)
-    if fitted.has_intercept and len(draws) > 1 and not fitted.has_reference_class:
-        draws[:, 0] -= draws[:, 0].mean(axis=0)  # Only the intercepts' differences are determined.
-    rows = np.argsort(np.append(fitted.positions(), [0] if fitted.has_intercept else []))
-    draws[:, is_lost[rows]] = np.nan
-    draws = draws.reshape(-1, n_resamples)
-    if (lost := int(np.isnan(draws).sum(axis=1).max())) > n_resamples / 100:
+    if isinstance(seed, np.random.RandomState):
+        seed = seed.randint(2**31 - 1)
+    draws = np.array(parallel_map(resample, np.random.default_rng(seed).spawn(n_resamples)))
+    counts = np.count_nonzero(~np.isnan(draws), axis=0)
+    if counts.min() < 0.99 * n_resamples:
         warn(
-            f"Some coefficients were not estimable in up to {lost:,} of {n_resamples:,} resamples, as when a rare "
-            "level is not drawn. Their intervals rest on the other resamples."
+            f"Some coefficients were not estimable in up to {n_resamples - counts.min():,} of the resamples, "
+            "as when a rare level is not drawn. Their intervals rest on the others."
         )
-    is_known = (~np.isnan(draws)).sum(axis=1) > 1
-    table = np.full((4, len(draws)), np.nan)
-    known = draws[is_known]
-    if len(known):
-        table[0, is_known] = np.nanstd(known, axis=1, ddof=1)
-        table[1:3, is_known] = np.nanquantile(known, [tail, 1 - tail], axis=1)
-        table[3, is_known] = (np.abs(known) > 0).sum(axis=1) / (~np.isnan(known)).sum(axis=1)
-    columns = dict(zip(("std_error", "conf_low", "conf_high", "selected"), table, strict=True))
-    if fitted.penalty is None or fitted.penalty.kinks is None:
-        del columns["selected"]
-    return columns
+    draws[:, counts < 2] = 0
+    low, high = np.nanquantile(draws, [tail, 1 - tail], axis=0)
+    columns = {"std_error": np.nanstd(draws, axis=0, ddof=1), "conf_low": low, "conf_high": high}
+    if fitted.penalty is not None and fitted.penalty.kinks is not None:
+        columns["selected"] = np.count_nonzero(np.abs(draws) > 0, axis=0) / counts
+    return {name: np.where(counts < 2, np.nan, values) for name, values in columns.items()}
+
+
+def _estimates(fitted: Fitted, solution: Solution) -> Array:
+    """With NaN for those that the resample does not determine."""
+    problem, values = fitted.problem, fitted.to_estimates(solution.coef.reshape(-1, 1))
+    by_output = values.reshape(-1, len(solution.coef) - 1 + fitted.has_intercept)
+    if fitted.has_intercept and len(by_output) > 1 and not fitted.has_reference_class:
+        by_output[:, 0] -= by_output[:, 0].mean()  # Only the intercepts' differences are determined.
+    if (is_aliased := solution.aliased) is not None and fitted.penalty is None:
+        intercept = is_aliased[-1] or is_aliased[problem.source.design.shift != 0].any()
+        is_lost = np.append(intercept, problem.in_user_order(is_aliased))
+        by_output[:, is_lost[not fitted.has_intercept :]] = np.nan
+    return by_output.ravel()
 
 
 def _draw(fitted: Fitted, clusters: Array | None, random: np.random.Generator) -> Array:

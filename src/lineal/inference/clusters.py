@@ -31,15 +31,21 @@ def read_clusters(given: Any, rows: Rows) -> dict[Any, Array]:
     if not 1 <= len(names) <= _MAX_GROUPINGS:
         raise ValueError(f"cluster takes 1 to {_MAX_GROUPINGS} columns.")
     if frame is None or not set(names) <= set(frame.names):
-        raise ValueError(f"cluster names {listing(names)}, which X must have as columns. Or give one label per row.")
+        raise ValueError(
+            f"cluster names {listing(names)}, which X must have as columns. Or give one label per row."
+        )
     return {name: _numbered(frame.take(rows.kept), name) for name in names}
 
 
 def _numbered(frame: Frame, name: Any) -> Array:
     codes = frame.labelled(name).codes
     if missing := int(np.count_nonzero(codes < 0)):
-        raise ValueError(f"The cluster {name!r} is missing in {counted(missing, 'row')}. Fill or drop those rows.")
+        raise ValueError(
+            f"The cluster {name!r} is missing in {counted(missing, 'row')}. Fill or drop those rows."
+        )
     is_present = np.bincount(codes) > 0
     if np.count_nonzero(is_present) < 2:
-        raise ValueError(f"{name!r} puts all rows in one cluster. There must be at least two, and better thirty.")
+        raise ValueError(
+            f"{name!r} puts all rows in one cluster. There must be at least two, and better thirty."
+        )
     return (is_present.cumsum() - 1)[codes]

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def compare(summaries: Sequence["Summary"]) -> "pandas.DataFrame":
-    """Each model against the next smaller one: by F if the family has a dispersion, else by likelihood ratio."""
+    """Each against the next smaller: by F if the family has a dispersion, else by likelihood ratio."""
     import pandas
 
     has_dispersion = _check_comparable(summaries).measures.has_dispersion
@@ -56,8 +56,8 @@ def _check_comparable(summaries: Sequence["Summary"]) -> Likelihood:
             raise ValueError("The models differ in family or link, so neither is nested in the other.")
         if measures.n_obs != first.measures.n_obs:
             raise ValueError(
-                f"The models were fitted on {first.measures.n_obs:,} and {measures.n_obs:,} rows. Fit both on "
-                "the same ones: leave out the rows that are incomplete for either."
+                f"The models were fitted on {first.measures.n_obs:,} and {measures.n_obs:,} rows. Fit "
+                "both on the same ones: leave out the rows that are incomplete for either."
             )
         if not math.isclose(measures.response_total, first.measures.response_total, rel_tol=1e-9):
             raise ValueError("The models differ in their response or weights, so they cannot be compared.")

@@ -35,13 +35,14 @@ class Covariance:
         from scipy import sparse
 
         first, shared = parts[0], None
-        root, diagonal, null, is_void, partner = (
-            None if getattr(first, name) is None else np.concatenate([getattr(part, name) for part in parts])
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts])
             for name in ("root", "diagonal", "null", "is_void", "partner")
-        )
+            if getattr(first, name) is not None
+        }
         if first.shared is not None:
             shared = sparse.hstack([part.shared[0] for part in parts], format="csr"), first.shared[1]
-        return cls(first.name, first.df, root, diagonal, null, is_void, partner, shared, len(parts))
+        return cls(first.name, first.df, **arrays, shared=shared, n_targets=len(parts))
 
     @property
     def is_estimable(self) -> Array:

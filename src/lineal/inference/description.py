@@ -49,7 +49,7 @@ class Description:
             outputs = (self.classes or [f"y{index}" for index in range(width)])[has_reference:]
         values = stacked(self.slopes, self.intercept, has_reference)
         if statistics is None or not self.separated:
-            return Estimates(names, outputs, values, statistics and statistics.covariance)
+            return Estimates(names, outputs, values, None if statistics is None else statistics.covariance)
         separated = {*self.separated, *[INTERCEPT] * statistics.has_runaway_intercept}
         is_infinite = np.resize([name in separated for name in names], len(values))
         return Estimates(names, outputs, values, statistics.covariance, is_infinite)
@@ -67,7 +67,9 @@ class Description:
         is_plain = len(parts) == 1 and statistics.covariance is not None
         likelihood = Likelihood(self.family, self.link, measures) if is_plain else None
         notes = self._notes(statistics)
-        return Summary(self._title(), estimates, figures, facts, notes, level, self._ratio(statistics), likelihood)
+        return Summary(
+            self._title(), estimates, figures, facts, notes, level, self._ratio(statistics), likelihood
+        )
 
     def _title(self) -> str:
         family, link = self.family, self.link
@@ -109,7 +111,8 @@ class Description:
             "aic": 2 * n_parameters - 2 * measures.log_likelihood,
             "bic": math.log(measures.n_obs) * n_parameters - 2 * measures.log_likelihood,
             "r_squared": 1 - unexplained,
-            "adj_r_squared": 1 - unexplained * _divide(measures.n_obs - measures.df_null, measures.df_residual),
+            "adj_r_squared": 1
+            - unexplained * _divide(measures.n_obs - measures.df_null, measures.df_residual),
             "f_statistic": overall.statistic,
             "f_p_value": overall.p_value,
             "theta": getattr(self.family, "theta", math.nan),
@@ -127,7 +130,9 @@ class Description:
         slopes = estimates.of_terms(np.arange(len(self.names))).reshape(self.slopes.shape[1], -1)[target]
         return Test.of(*estimates.joint(slopes), covariance.df)
 
-    def _facts(self, statistics: Statistics, estimates: Estimates, figures: Mapping[str, Any]) -> dict[str, Any]:
+    def _facts(
+        self, statistics: Statistics, estimates: Estimates, figures: Mapping[str, Any]
+    ) -> dict[str, Any]:
         facts: dict[str, Any] = {"Observations": figures["n_obs"], **self.facts}
         if self.classes is not None and self.slopes.shape[1] == 1:
             facts["Event"] = str(self.classes[1])
@@ -135,7 +140,7 @@ class Description:
             facts["Reference class"] = str(self.classes[0])
         if statistics.covariance is not None:
             facts["Standard errors"] = statistics.covariance.name
-        facts["Effective df" if statistics.is_penalised else "Model df"] = figures["df_model"]
+        facts["Effective df" if statistics.is_penalised else "Rank"] = figures["df_model"]
         facts["Residual df"] = figures["df_residual"]
         if self.is_linear:
             facts["Residual std. error"] = np.sqrt(figures["dispersion"])
@@ -149,7 +154,11 @@ class Description:
             facts["Dispersion"] = figures["dispersion"] if statistics.measures.has_dispersion else math.nan
             facts |= {"Theta": figures["theta"], "Theta's std. error": figures["theta_std_error"]}
         facts |= {"Log-likelihood": figures["log_likelihood"], "AIC": figures["aic"], "BIC": figures["bic"]}
-        return {label: value for label, value in facts.items() if isinstance(value, str) or not np.isnan(value).all()}
+        return {
+            label: value
+            for label, value in facts.items()
+            if isinstance(value, str) or not np.isnan(value).all()
+        }
 
     def _notes(self, statistics: Statistics) -> tuple[str, ...]:
         notes, covariance = [], statistics.covariance
@@ -160,7 +169,9 @@ class Description:
         if self.separated:
             notes.append(f"Separation, so no finite estimate and no p-value: {listing(self.separated)}.")
         if statistics.is_penalised:
-            notes.append("The usual errors and p-values do not hold under a penalty or bounds. Use bootstrap.")
+            notes.append(
+                "The usual errors and p-values do not hold under a penalty or bounds. Use bootstrap."
+            )
         elif covariance is None:
             notes.append("There are too many coefficients for standard errors. Fit fewer, or add a penalty.")
         elif covariance.name == "classical" and (spread := self._overdispersion(statistics.measures)):

@@ -86,7 +86,10 @@ class Estimates:
             raise ValueError(f"The covariance matrix is formed for at most {_MAX_MATRIX:,} estimates.")
         covariance = self.required_covariance()
         matrix = covariance.of(sparse.eye_array(len(self.values), format="csr"))
-        is_unknown, target = np.isnan(self.table(0.5)["std_error"]), np.arange(len(matrix)) * covariance.n_targets // len(matrix)
+        is_unknown, target = (
+            np.isnan(self.table(0.5)["std_error"]),
+            np.arange(len(matrix)) * covariance.n_targets // len(matrix),
+        )
         matrix[is_unknown | is_unknown[:, None] | (target != target[:, None])] = np.nan
         return matrix
 
@@ -107,12 +110,15 @@ class Estimates:
         """Of each row's combination of the estimates; NaN if the data does not determine it."""
         covariance = self.required_covariance()
         variances = np.concatenate(
-            [covariance.of(rows).diagonal() for rows in np.array_split(combinations, -(-len(combinations) // 256))]
+            [
+                covariance.of(rows).diagonal()
+                for rows in np.array_split(combinations, -(-len(combinations) // 256))
+            ]
         )
         return np.where(covariance.determines(combinations), variances, np.nan)
 
     def joint(self, chosen: Array) -> tuple[float, float]:
-        """Wald's chi-square for what is estimable of these estimates being zero, and its degrees of freedom."""
+        """Wald's chi-square and its degrees of freedom, for the estimable part of these being zero."""
         from scipy import linalg, sparse
 
         covariance = self.required_covariance()

@@ -53,7 +53,10 @@ def check_hypothesis(estimates: Estimates, statement: Any, value: Any, level: fl
             f"The data does not determine {listing(np.array(names)[~is_sound].tolist())}: "
             "it involves collinear or separated coefficients."
         )
-    if covariance.n_targets > 1 and matrix.reshape(len(matrix), covariance.n_targets, -1).any((0, 2)).sum() > 1:
+    if (
+        covariance.n_targets > 1
+        and matrix.reshape(len(matrix), covariance.n_targets, -1).any((0, 2)).sum() > 1
+    ):
         raise ValueError("A hypothesis can involve only one of the targets.")
     differences, spread = matrix @ estimates.values - targets, covariance.of(matrix)
     basis = _independent(matrix, targets)

@@ -32,8 +32,10 @@ def variance_inflation(fitted: Fitted, terms: Sequence["Term"]) -> "pandas.DataF
         hessian = plain_hessian(fitted.source)
         inverse = Inverse.of(hessian, design.shift)
     else:
-        raise ValueError(f"Variance inflation takes at most {costs.MAX_FACTORED:,} columns beside one factor.")
-    is_aliased = inverse.null.any(axis=1)
+        raise ValueError(
+            f"Variance inflation takes at most {costs.MAX_FACTORED:,} columns beside one factor."
+        )
+    is_aliased = np.count_nonzero(inverse.null, axis=1) > 0
     is_aliased[: hessian.skip] |= inverse.leading[: hessian.skip] == 0
 
     def logarithm(columns: Array) -> float:

@@ -146,7 +146,9 @@ def free_parameters(fitted: Fitted, rank: int, n_columns: int) -> int:
 def plain_hessian(source: Source) -> Hessian:
     """That of least squares, which depends on no fit."""
     design, ridge = source.design, np.zeros(source.design.n_columns)
-    hessian = Objective(source, SQUARED_ERROR).hessians(ridge.copy(), costs.exact_skip(design, Penalty(ridge)))[0]
+    hessian = Objective(source, SQUARED_ERROR).hessians(
+        ridge.copy(), costs.exact_skip(design, Penalty(ridge))
+    )[0]
     return hessian.plus(no_penalty(design))
 
 
@@ -202,4 +204,6 @@ def _with_group_curvature(penalty: Penalty, coef: Array) -> Penalty:
     along = sparse.csr_array((scaled / norms, (np.arange(len(coef)), groups.label)))
     across = sparse.eye_array(len(coef)) - along @ along.T
     rows = sparse.csr_array(across * (groups.unit * np.sqrt(groups.weight[groups.label] / norms)))
-    return Penalty(penalty.ridge, rows if penalty.tikhonov is None else sparse.vstack([penalty.tikhonov, rows]))
+    return Penalty(
+        penalty.ridge, rows if penalty.tikhonov is None else sparse.vstack([penalty.tikhonov, rows])
+    )

@@ -49,9 +49,10 @@ def _covariance(estimates: Estimates, covariance: Covariance, rows: Encoded) -> 
     own += _new_level_variance(estimates, rows)
     if not covariance.is_estimable.all():
         sizes = _mapped(rows, abs)
-        parts = times(rows, covariance.null), times(sizes, np.abs(covariance.null))
+        along = times(rows, covariance.null).reshape(rows.n_rows, -1)
+        terms = times(sizes, np.abs(covariance.null)).reshape(along.shape)
         on_void = times(sizes, covariance.is_void.astype(np.float64)).sum(axis=(1, 2))
-        result[~is_determined(*(part.reshape(rows.n_rows, -1) for part in parts), on_void)] = np.nan
+        result[~is_determined(along, terms, on_void)] = np.nan
     return result
 
 
@@ -63,7 +64,9 @@ def _mapped(rows: Encoded, function: Callable[[Any], Any]) -> Encoded:
 
         numbers = csr_array(numbers)
     factors = [
-        each._replace(shares=function(each.shares), values=None if each.values is None else function(each.values))
+        each._replace(
+            shares=function(each.shares), values=None if each.values is None else function(each.values)
+        )
         for each in rows.factors
     ]
     return rows._replace(numbers=function(numbers.astype(np.float64)), factors=factors)

@@ -34,7 +34,9 @@ def measure(fitted: Fitted, df_model: float) -> tuple[Measures, Array]:
 
     *sums, gradient = fitted.source.reduce(task, len(fitted.coef))
     deviance, pearson, response_term, theta_information, weighted_blocks, total = map(float, sums)
-    has_dispersion = not (isinstance(family, Binomial | Multinomial | NegativeBinomial) or family == Tweedie(1))
+    has_dispersion = not (
+        isinstance(family, Binomial | Multinomial | NegativeBinomial) or family == Tweedie(1)
+    )
     measures = Measures(
         fitted.n_obs,
         df_model,
@@ -75,10 +77,14 @@ def _response_term(fitted: Fitted, block: Block) -> float:
         case Binomial():
             rows = np.flatnonzero((y > 0) & (y < 1))
             trials, share = 1.0 if weights is None else weights[rows], y[rows]
-            return np.sum(_saturated(trials * share) + _saturated(trials * (1 - share)) - _saturated(trials + 0 * share))
+            return np.sum(
+                _saturated(trials * share) + _saturated(trials * (1 - share)) - _saturated(trials + 0 * share)
+            )
         case Tweedie(power=1) | NegativeBinomial() as family:
             rows = np.flatnonzero(y)
-            return scale_rows(_saturated_count(family, y[rows]), None if weights is None else weights[rows]).sum()
+            return scale_rows(
+                _saturated_count(family, y[rows]), None if weights is None else weights[rows]
+            ).sum()
     return 0.0
 
 
@@ -91,7 +97,14 @@ def _saturated_count(family: Family, y: Array) -> Array:
     if not isinstance(family, NegativeBinomial):
         return _saturated(y)
     theta = family.theta
-    return _saturated(y) + y + gammaln(y + theta) - gammaln(theta) - y * np.log(y + theta) - theta * np.log1p(y / theta)
+    return (
+        _saturated(y)
+        + y
+        + gammaln(y + theta)
+        - gammaln(theta)
+        - y * np.log(y + theta)
+        - theta * np.log1p(y / theta)
+    )
 
 
 def _deviance_term(fitted: Fitted, deviance: float, has_dispersion: bool) -> float:

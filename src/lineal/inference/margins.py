@@ -1,20 +1,19 @@
 """Average marginal effects: how the mean response moves with each column, averaged over rows."""
 
-from collections.abc import Callable, Iterator, Sequence
 from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lineal.fitting.problem import Problem
-from lineal.fitting.rows import Rows
 from lineal.fitting.regularisation import column_spread
+from lineal.fitting.rows import Rows
 from lineal.inference.estimates import Estimates, stacked, wald_table
 from lineal.inference.fitted import Fitted
 from lineal.runtime.arrays import Array, scale_rows
 from lineal.runtime.errors import listing, warn
-from lineal.schema.factors import level_name
 from lineal.schema.formula.expressions import CONDITIONS
 from lineal.schema.formula.schema import FormulaSchema
 from lineal.schema.formula.variables import Category
@@ -30,7 +29,12 @@ _STEP = 1e-5  # Of a central difference, in standard deviations: it balances rou
 
 
 def marginal_effects(
-    fitted: Fitted, estimates: Estimates, rows: Rows, columns: Sequence[Any] | None, classes: Any, level: float
+    fitted: Fitted,
+    estimates: Estimates,
+    rows: Rows,
+    columns: Sequence[Any] | None,
+    classes: Any,
+    level: float,
 ) -> "pandas.DataFrame":
     """A derivative for a number, and a difference for a column of 0 and 1 or from a factor's first level."""
     effects = dict(_Effects(fitted, rows).of(columns))
@@ -56,7 +60,9 @@ class _Effects:
     def of(self, columns: Sequence[Any] | None) -> Iterator[tuple[str, Array]]:
         schema, levels = self.schema, self.schema.levels
         if unknown := [name for name in columns or () if name not in schema.column_names]:
-            raise ValueError(f"The model does not use {listing(unknown)}, only {listing(schema.column_names)}.")
+            raise ValueError(
+                f"The model does not use {listing(unknown)}, only {listing(schema.column_names)}."
+            )
         (plain, stepped), skipped = _uses(schema), []
         for name in columns or schema.column_names:
             if name in plain:
@@ -65,7 +71,10 @@ class _Effects:
                 first, *others = levels[name]
                 reference = self._with(name, first)
                 for label in others:
-                    yield f"{name}[{level_name(label)}]", self._with(name, label) - reference
+                    yield (
+                        f"{name}[{'(missing)' if label is None else label}]",
+                        self._with(name, label) - reference,
+                    )
             elif name not in levels and name not in stepped and schema.kinds[name] is not Kind.LABEL:
                 yield str(name), self._of_transformed(name)
             else:
@@ -106,7 +115,10 @@ class _Effects:
 
     def _with(self, name: Any, values: Any, factors: Array | None = None) -> Array:
         """The average with one column replaced. Rows count `factors` times their weight."""
-        source, encoded = self.fitted.problem.source, self.schema.encode(_Changed(self._frame(), name, values))
+        source, encoded = (
+            self.fitted.problem.source,
+            self.schema.encode(_Changed(self._frame(), name, values)),
+        )
         rows = Rows(None, source.n_rows, None, source.weights)
         problem = Problem.of(rows, self.schema, encoded, source.y, source.offset, self.fitted.has_intercept)
         coef = problem.from_user(self.slopes, self.intercept).ravel()
@@ -131,7 +143,11 @@ class _Effects:
             else:
                 jacobian = (mean[:, :, None] * (np.eye(outputs) - mean[:, None, :])).reshape(len(eta), -1)
             jacobian = scale_rows(jacobian, block.weights)
-            return scale_rows(mean, block.weights).sum(axis=0), block.design.rmatvec(jacobian), added @ jacobian
+            return (
+                scale_rows(mean, block.weights).sum(axis=0),
+                block.design.rmatvec(jacobian),
+                added @ jacobian,
+            )
 
         source = problem.source.reweighted(factors)
         total, gradient, through_change = source.reduce(task, len(fitted.coef) * outputs)
@@ -156,8 +172,7 @@ class _Changed(Frame):
     def labelled(self, name: Any) -> Labelled:
         if name != self._name:
             return super().labelled(name)
-        is_missing = self._values is None
-        return Labelled(np.full(self.n_rows, -is_missing, np.int8), [] if is_missing else [self._values])
+        return Labelled(np.zeros(self.n_rows, np.int8), [self._values])
 
 
 def _count_not_binary(values: Array) -> int:
@@ -179,6 +194,11 @@ def _uses(schema: Schema) -> tuple[dict[Any, int], set[Any]]:
             if isinstance(each, Category) or operations & {*CONDITIONS, "is", "floor", "ceil", "%"}:
                 stepped.update(each.expression.columns)
         op, (name, *_) = first.expression
-        if op == "column" and not (others or name in stepped) and counts[name] == 1 and not getattr(first, "basis", None):
+        if (
+            op == "column"
+            and not (others or name in stepped)
+            and counts[name] == 1
+            and not getattr(first, "basis", None)
+        ):
             plain[name] = int(term.positions[0])
     return plain, stepped

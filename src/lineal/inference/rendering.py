@@ -48,11 +48,15 @@ def _shown(names: Sequence[str], max_rows: int | None) -> list[tuple[int, int, i
     """Runs of rows to show, each with the number left out after it."""
     if max_rows is None or len(names) <= max_rows:
         return [(0, len(names), 0)]
-    lengths = np.array([len(list(run)) for _, run in itertools.groupby(_LEVEL.sub("", name) for name in names)])
+    lengths = np.array(
+        [len(list(run)) for _, run in itertools.groupby(_LEVEL.sub("", name) for name in names)]
+    )
     if len(lengths) > max_rows:
         return [(0, max_rows, len(names) - max_rows)]
     cap = max(cap for cap in range(1, max_rows + 1) if np.minimum(lengths, cap).sum() <= max_rows)
-    cap = int(lengths[lengths <= cap].max(initial=min(cap, 5)))  # Of a term that is cut, a few levels will do.
+    cap = int(
+        lengths[lengths <= cap].max(initial=min(cap, 5))
+    )  # Of a term that is cut, a few levels will do.
     starts, kept = np.cumsum(lengths) - lengths, np.minimum(lengths, cap)
     return list(zip(starts.tolist(), (starts + kept).tolist(), (lengths - kept).tolist(), strict=True))
 
@@ -89,7 +93,9 @@ def _aligned(rows: list[list[str]], to_right: bool) -> list[str]:
     """By the cells that a terminal gives each character: two for a Chinese one, none for an accent."""
     from rich.cells import cell_len
 
-    widths = [max(map(cell_len, column)) for column in zip(*(row for row in rows if len(row) > 1), strict=True)]
+    widths = [
+        max(map(cell_len, column)) for column in zip(*(row for row in rows if len(row) > 1), strict=True)
+    ]
 
     def line(row: list[str]) -> str:
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=False)]

@@ -33,7 +33,9 @@ class Sandwich(NamedTuple):
     shared: Any = None
 
 
-def by_row(fitted: Fitted, inverse: Inverse, skip: int, power: float, factor: float, dispersion: float) -> Sandwich:
+def by_row(
+    fitted: Fitted, inverse: Inverse, skip: int, power: float, factor: float, dispersion: float
+) -> Sandwich:
     """Each observation on its own, its residual divided by `(1 - leverage) ** power`."""
     source, root, outputs = fitted.source, inverse.root, fitted.loss.n_outputs
     design, width = source.design, root.shape[1]
@@ -65,10 +67,14 @@ def by_row(fitted: Fitted, inverse: Inverse, skip: int, power: float, factor: fl
     cross, leading = source.reduce(lambda block: block.design.gram(squares(block), skip), size, cost)
     meat = Hessian(cross, leading, True, gram_product(source, squares))
     image, own = times(meat, root, inverse.is_ill_conditioned), inverse.leading**2
-    return Sandwich(np.dot(root, np.dot(root.T, image)) + 2 * scale_rows(image, own), own**2 * meat.diagonal())
+    return Sandwich(
+        np.dot(root, np.dot(root.T, image)) + 2 * scale_rows(image, own), own**2 * meat.diagonal()
+    )
 
 
-def by_cluster(fitted: Fitted, inverse: Inverse, groupings: Sequence[Array], factor: float | None) -> Sandwich:
+def by_cluster(
+    fitted: Fitted, inverse: Inverse, groupings: Sequence[Array], factor: float | None
+) -> Sandwich:
     """Each grouping numbers the clusters of the rows from zero. Several combine by inclusion and exclusion.
 
     Unless `factor` is None, the part of G clusters is multiplied by it and by `G / (G - 1)`.
@@ -78,7 +84,9 @@ def by_cluster(fitted: Fitted, inverse: Inverse, groupings: Sequence[Array], fac
         for chosen in itertools.combinations(groupings, size):
             sums.append(_cluster_sums(fitted, _crossed(chosen)))
             count = sums[-1].shape[0]
-            factors.append(np.full(count, (-1) ** (size + 1) * (1.0 if factor is None else factor * count / (count - 1))))
+            factors.append(
+                np.full(count, (-1) ** (size + 1) * (1.0 if factor is None else factor * count / (count - 1)))
+            )
     scores, weights = sparse.vstack(sums, format="csr"), np.concatenate(factors)
 
     # The sums are of the user's own columns, by output, so the root takes on the shift.
@@ -113,7 +121,10 @@ def _cluster_sums(fitted: Fitted, codes: Array) -> Any:
 
     def task(block: Block) -> tuple[Any]:
         slope = fitted.evaluate(block._replace(y=np.ascontiguousarray(block.y[:, 0])))[1]
-        places, values = (block.y[:, 1].astype(np.int32), np.arange(len(slope), dtype=np.int32)), block.design.unshifted()
+        places, values = (
+            (block.y[:, 1].astype(np.int32), np.arange(len(slope), dtype=np.int32)),
+            block.design.unshifted(),
+        )
         parts = [
             sparse.csr_array((each, places), shape=(count, len(slope))) @ values
             for each in slope.reshape(len(slope), -1).T

@@ -39,7 +39,7 @@ class Summary:
     >>> from lineal import LinearRegression
     >>> X, y = [[0], [1], [2], [3]], [0, 2, 2, 4]
     >>> summary = LinearRegression().fit(X, y).summary(X, y)
-    >>> summary.coefficients[["estimate", "std_error"]].round(3)
+    >>> summary.coefficients[["estimate", "std_error"]].round(3)  # doctest: +NORMALIZE_WHITESPACE
                  estimate  std_error
     term
     (Intercept)       0.2      0.529
@@ -93,7 +93,7 @@ class Summary:
 
     @property
     def ratios(self) -> "pandas.DataFrame":
-        """Odds ratios under the logit link, or ratios of rates or means under the log link, with intervals."""
+        """Odds ratios under the logit link, or ratios of rates or means under the log, with intervals."""
         if self.ratio is None:
             raise ValueError("Only under a log or logit link do coefficients stand for ratios.")
         return self.estimates.frame(self._ratios(self.estimates.table(self.level)))
