@@ -62,7 +62,9 @@ def _facts(estimator: Any) -> dict[str, Any]:
             facts[label] = used if isinstance(used, str) else "given"
     penalty, strength = fitted_penalty(estimator)
     if np.any(strength):
-        kind = {0.0: "ridge", 1.0: "lasso"}.get(penalty.l1_ratio, f"elastic net, l1_ratio = {penalty.l1_ratio:g}")
+        kind = {0.0: "ridge", 1.0: "lasso"}.get(
+            penalty.l1_ratio, f"elastic net, l1_ratio = {penalty.l1_ratio:g}"
+        )
         size = (
             f"C = {number(1 / strength)}" if hasattr(estimator, "penalty") else f"alpha = {number(strength)}"
         )

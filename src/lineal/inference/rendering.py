@@ -82,10 +82,10 @@ def number(value: Any, digits: int = 6) -> str:
 
 
 def as_text(page: Page) -> str:
-    rows = [[_printable(cell) for cell in row] for row in page.rows]
-    facts = [[_printable(label), _printable(number(value))] for label, value in page.facts.items()]
-    notes = [textwrap.fill(_printable(note), _WIDTH, break_on_hyphens=False) for note in page.notes]
-    parts = [[_printable(page.title)], _aligned(rows, to_right=True), _aligned(facts, to_right=False), notes]
+    rows = [[printable(cell) for cell in row] for row in page.rows]
+    facts = [[printable(label), printable(number(value))] for label, value in page.facts.items()]
+    notes = [textwrap.fill(printable(note), _WIDTH, break_on_hyphens=False) for note in page.notes]
+    parts = [[printable(page.title)], _aligned(rows, to_right=True), _aligned(facts, to_right=False), notes]
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
 
@@ -105,7 +105,7 @@ def _aligned(rows: list[list[str]], to_right: bool) -> list[str]:
     return [line(row) for row in rows]
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
