@@ -13,11 +13,13 @@ from lineal.estimators.responses import holds_labels
 from lineal.fitting.rows import Given, Rows, read_training_rows
 from lineal.losses.families import Binomial, Multinomial, as_family
 from lineal.runtime.errors import listing
+from lineal.schema.arrays import is_any
+from lineal.schema.columns import Kind
 from lineal.schema.formula.calls import suggestion
-from lineal.schema.formula.lexer import term_error
+from lineal.schema.formula.lexer import names_in, term_error
 from lineal.schema.formula.parser import parse
 from lineal.schema.formula.response import Response
-from lineal.schema.frames import Frame, Kind, is_frame
+from lineal.schema.frames import Frame, is_frame
 from lineal.schema.labels import encode_labels
 
 _COLUMN_OPTIONS = ("weights", "frequency_weights", "offset", "exposure")
@@ -115,13 +117,22 @@ def fit(
 
 def _as_table(data: Any, formula: str, named: set[str]) -> Any:
     if isinstance(data, str | os.PathLike):
-        from lineal.tables.read import read_table
+        import polars
 
-        return read_table(data)
+        from lineal.tables.read import ReadOptions, Table
+
+        # A fault in an unused column must not matter, but its name may be what a misspelt one meant.
+        table, words = Table(data, ReadOptions()), names_in(formula)
+        used = table.typed(table.mentioned(None if words is None else words | named))
+        return used.with_columns(
+            polars.lit(None).alias(name) for name in set(table.names) - set(used.columns)
+        )
     if isinstance(data, Mapping):
         import pandas
 
         return pandas.DataFrame(data)
+    if is_any(data, polars="LazyFrame"):
+        return data.collect()
     if not is_frame(data):
         raise ValueError(
             f"data must be a data frame, a dict of columns or a path; got a {type(data).__name__}."

@@ -12,7 +12,8 @@ from lineal.losses.loss import Loss, MultinomialLoss, make_loss
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import listing, warn
 from lineal.schema.arrays import as_real, check_finite, check_length, is_sparse
-from lineal.schema.frames import Frame, column_as_numbers, is_column, is_frame
+from lineal.schema.columns import column_as_numbers, is_column, is_plain, kind_of
+from lineal.schema.frames import Frame, is_frame
 from lineal.schema.labels import encode_labels
 
 
@@ -20,8 +21,8 @@ def read_numbers(y: Any, rows: Rows, several: bool = False) -> Array:
     """On the kept rows. With `several`, y may have a column per target."""
     if is_frame(y):
         y = (frame := Frame(y)).numbers(frame.names)
-    elif is_column(y) and not _holds_plain_numbers(y):
-        y = column_as_numbers(y, "y")
+    elif is_column(y) and not is_plain(getattr(y, "dtype", None)):
+        y = column_as_numbers(y, kind_of(y, "y"), "y")
     values = as_real(y.toarray() if is_sparse(y) else y, "y")
     if not (several and values.ndim == 2 and values.shape[1]):
         values = _as_vector(values)
@@ -35,7 +36,7 @@ def read_labels(y: Any, rows: Rows, known: Array | None = None) -> tuple[Array, 
     """The classes, and the class numbers of the kept rows. `known` fixes the classes beforehand."""
     if is_sparse(y):
         raise ValueError("y is a sparse matrix, but class labels must be one dense column.")
-    if not is_column(y) or _holds_plain_numbers(y):
+    if not is_column(y) or is_plain(getattr(y, "dtype", None)):
         y = _as_vector(np.asarray(y))
     check_length(len(y), rows.n_rows, "y")
     classes, codes = encode_labels(y, rows.kept)
@@ -96,11 +97,6 @@ def weigh_classes(class_weight: Any, rows: Rows, classes: Array, codes: Array) -
         return rows, codes
     weights = factors if rows.weights is None else factors * rows.weights
     return rows.reweighted(weights), codes if weights.all() else codes[weights > 0]
-
-
-def _holds_plain_numbers(column: Any) -> bool:
-    dtype = getattr(column, "dtype", None)
-    return isinstance(dtype, np.dtype) and dtype.kind in "fiub"
 
 
 def _as_vector(y: Array) -> Array:

@@ -14,6 +14,15 @@ def is_sparse(value: Any) -> bool:
     return sparse is not None and sparse.issparse(value)
 
 
+def is_any(value: Any, **classes: str) -> bool:
+    """Without importing anything: a library that is not loaded has no instances."""
+    if isinstance(value, np.ndarray):
+        return False
+    return any(
+        isinstance(value, getattr(sys.modules.get(library), name, ())) for library, name in classes.items()
+    )
+
+
 def as_real(values: Any, name: str) -> Array:
     """Real numbers of any shape, copied only if they are not yet an array of them. Times become days."""
     if isinstance(values, np.ma.MaskedArray):
@@ -37,6 +46,8 @@ def as_real(values: Any, name: str) -> Array:
 
 def as_matrix(X: Any) -> Any:
     """A 2-D array, or a CSR matrix of floats."""
+    if is_any(X, polars="LazyFrame"):
+        raise ValueError("X is a lazy frame. Call its collect() first.")
     X = X if is_sparse(X) else as_real(X, "X")
     if X.ndim != 2:
         raise ValueError(

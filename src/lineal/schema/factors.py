@@ -11,8 +11,8 @@ from lineal.runtime.arrays import Array, frozen
 from lineal.runtime.errors import counted, listing
 from lineal.runtime.jit import kernel
 from lineal.runtime.threads import parallel_map
+from lineal.schema.columns import Labelled
 from lineal.schema.encoded import UNSEEN, Codes, bad_values
-from lineal.schema.frames import Labelled
 
 OTHER = "(other)"
 _PARALLEL_ROWS = 20_000

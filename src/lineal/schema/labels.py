@@ -7,7 +7,7 @@ import numpy as np
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import counted
 from lineal.schema.arrays import check_finite
-from lineal.schema.frames import labelled
+from lineal.schema.columns import labelled
 
 _COUNTED_RANGE = 1 << 16  # Integers this close together are counted, which beats sorting them.
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from lineal.runtime.arrays import Array
 from lineal.schema.arrays import check_length, is_sparse
+from lineal.schema.columns import is_column, missing_in_column
 from lineal.schema.encoded import bad_values
-from lineal.schema.frames import Frame, is_column, is_frame, missing_in_column
+from lineal.schema.frames import Frame, is_frame
 
 
 def gaps_by_column(frame: Frame, names: Iterable[Any]) -> dict[Any, Array]:

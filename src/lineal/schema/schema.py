@@ -11,9 +11,10 @@ import numpy as np
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import UnseenLevelWarning, listing, warn
 from lineal.schema.arrays import as_matrix, check_shape
+from lineal.schema.columns import Kind, Labelled
 from lineal.schema.encoded import Encoded
 from lineal.schema.factors import Factor, for_each_column
-from lineal.schema.frames import Frame, Kind, Labelled, is_frame
+from lineal.schema.frames import Frame, is_frame
 
 if TYPE_CHECKING:
     from lineal.schema.formula.response import Response

@@ -11,9 +11,10 @@ import numpy as np
 
 from lineal.runtime.errors import listing
 from lineal.schema.arrays import as_real
+from lineal.schema.columns import Kind
 from lineal.schema.formula.expressions import FUNCTIONS, Node, column, number
 from lineal.schema.formula.lexer import Lexeme, term_error
-from lineal.schema.frames import Frame, Kind
+from lineal.schema.frames import Frame
 
 MAX_DEPTH = 200
 

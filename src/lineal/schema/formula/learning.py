@@ -7,6 +7,7 @@ import numpy as np
 
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import listing
+from lineal.schema.columns import Kind
 from lineal.schema.encoded import Encoded
 from lineal.schema.factors import for_each_column
 from lineal.schema.formula.calls import Variable
@@ -15,7 +16,7 @@ from lineal.schema.formula.expressions import Evaluator, Node
 from lineal.schema.formula.parser import Formula
 from lineal.schema.formula.schema import FormulaSchema, Product, cross, levels_of
 from lineal.schema.formula.variables import Category, is_category, learn_category, learn_number
-from lineal.schema.frames import Frame, Kind
+from lineal.schema.frames import Frame
 
 MAX_COLUMNS = 100_000  # Held for every row: a factor counts once, however many levels it has.
 MAX_COEFFICIENTS = 10_000_000

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lineal.runtime.arrays import Array
+from lineal.schema.columns import Kind
 from lineal.schema.formula.expressions import ARITHMETIC, Evaluator, Node, check_term
 from lineal.schema.formula.lexer import term_error
-from lineal.schema.frames import Frame, Kind
+from lineal.schema.frames import Frame
 
 _LOG_OF_BASE = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
 _OPPOSITE = {"+": "-", "-": "+", "*": "/", "/": "*"}

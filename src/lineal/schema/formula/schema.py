@@ -11,12 +11,13 @@ import numpy as np
 
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import counted, listing
+from lineal.schema.columns import Kind, Labelled
 from lineal.schema.encoded import UNSEEN, Codes, Encoded
 from lineal.schema.formula.cells import Cells, Crossed
 from lineal.schema.formula.expressions import Evaluator, check_term
 from lineal.schema.formula.response import Response
 from lineal.schema.formula.variables import Category, Number
-from lineal.schema.frames import Frame, Kind, Labelled, as_frame, is_frame
+from lineal.schema.frames import Frame, as_frame, is_frame
 from lineal.schema.missing import check_complete
 from lineal.schema.schema import ArraySchema, Schema, check_kind, report_unseen
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import listing
+from lineal.schema.columns import Kind, Labelled, tidied
 from lineal.schema.factors import Factor
 from lineal.schema.formula.bases import Polynomial, Spline
 from lineal.schema.formula.calls import Variable
 from lineal.schema.formula.expressions import Evaluator, Node, check_term, number
 from lineal.schema.formula.lexer import term_error
-from lineal.schema.frames import Kind, Labelled, tidied
 
 MAX_WIDTH = 1000  # Of a spline, of cut(), and of a factor with sum contrasts.
 MAX_DEGREE = 30
