@@ -91,6 +91,7 @@ def typical_rows(n_rows: int, weights: Array | None) -> Array:
 
 def rough_shift(sample: Array, far: float = 4.0) -> Array:
     """The mean of each column that is `far` standard deviations from zero, and zero for the others."""
+    sample = sample[:: 1 + min(2, sample.size // 100_000)]
     with np.errstate(all="ignore"):
         first = sample[0].astype(np.float64)
         deviations = sample - first  # Exact for a constant column, which then becomes exactly zero.

@@ -6,8 +6,9 @@ import numpy as np
 
 from lineal.design.base import Design
 from lineal.runtime.arrays import Array, frozen
+from lineal.runtime.elementwise import prefetch
 from lineal.runtime.jit import exact_helper, kernel
-from lineal.runtime.threads import parallel_sum, spans
+from lineal.runtime.threads import parallel_map, parallel_sum, spans
 
 _TILE_ENTRIES = 200_000  # A converted tile stays in cache, and BLAS still runs at full speed on it.
 
@@ -47,7 +48,15 @@ class Dense(Design):
         return self._like(_gather(self._rows, rows, axis=0), self.shift)
 
     def select(self, columns: Array) -> Self:
-        return self._like(_gather(self._rows, columns, axis=1), np.append(self.shift[columns], 0.0))
+        shift = np.append(self.shift[columns], 0.0)
+        if not (_is_native(self._values) and self._values.flags.c_contiguous):
+            return self._like(_gather(self._rows, columns, axis=1), shift)
+        chosen, columns = np.empty((self.n_rows, len(columns)), self._values.dtype), columns.astype(np.uint64)
+        pieces = spans(self.n_rows, 1 + 200_000 // (1 + len(columns)))
+        parallel_map(
+            lambda span: _gather_columns(self._rows[slice(*span)], columns, chosen[slice(*span)]), pieces
+        )
+        return self._like(chosen, shift)
 
     def matvec_on(self, columns: Array, coef: Array) -> Array:
         return self.select(columns).matvec(coef)
@@ -206,6 +215,14 @@ def _row_rmatvec(rows: Array, shift: Array, constant: float, values: Array, out:
         for j in range(width):
             out[j] += _less(rows[i, j], shift[j]) * values[i]
     out[width] = constant * total
+
+
+@kernel
+def _gather_columns(rows: Array, columns: Array, out: Array) -> None:
+    for i in range(len(rows)):
+        for j in range(len(columns)):
+            prefetch(rows, (i + 1) * rows.shape[1] + np.int64(columns[j]))
+            out[i, j] = rows[i, columns[j]]
 
 
 @kernel

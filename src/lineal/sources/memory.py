@@ -50,6 +50,8 @@ class MemorySource:
         size = max(32, block_cost / pass_cost, 24 * result_size / max(row_cost, pass_cost))
         if self.design.is_dense and row_cost > 8 * pass_cost:
             size = max(size, min(1024, self.n_rows / 2))  # Matrix products need tall blocks.
+        if self.design.is_dense and self.design.n_columns > 4096:
+            size = max(size, 120)  # A block's result is as large as one of these rows.
         if self.n_rows <= size:
             stop_if_cancelled()
             return list(task(self.load()))

@@ -1,0 +1,164 @@
+"""The estimators keep scikit-learn's protocol, objectives and shapes."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn import linear_model
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+import lineal
+
+ESTIMATORS = [
+    lineal.LinearRegression(),
+    lineal.Ridge(),
+    lineal.RidgeClassifier(),
+    lineal.Lasso(),
+    lineal.ElasticNet(),
+    lineal.LogisticRegression(),
+    lineal.PoissonRegressor(),
+    lineal.GammaRegressor(),
+    lineal.TweedieRegressor(),
+    lineal.GLM(),
+    lineal.RidgeCV(),
+    lineal.LassoCV(alphas=8, cv=3),
+    lineal.ElasticNetCV(alphas=8, cv=3),
+    lineal.LogisticRegressionCV(Cs=[0.1, 1.0], cv=3),
+    lineal.GLMCV(alphas=[1.0, 0.01], cv=3),
+    lineal.LogisticRegression(solver="sgd", tol=1e-9, random_state=0),
+]
+EXPECTED_FAILURES = {}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+def test_check_estimator(estimator):
+    results = check_estimator(
+        estimator, on_fail=None, expected_failed_checks=EXPECTED_FAILURES.get(repr(estimator))
+    )
+    assert not {
+        result["check_name"]: result["exception"] for result in results if result["status"] == "failed"
+    }
+
+
+random = np.random.default_rng(0)
+X = random.normal(size=(120, 4)) + 1
+WEIGHTS = random.uniform(0.5, 2, 120)
+NUMBERS = X @ random.normal(size=(4, 2)) + random.normal(size=(120, 2))
+TARGETS = {
+    "vector": NUMBERS[:, 0],
+    "column": NUMBERS[:, :1],
+    "matrix": NUMBERS,
+    "positive": np.exp(NUMBERS[:, 0] / 3),
+    "two": np.where(NUMBERS[:, 0] > 0, "yes", "no"),
+    "three": np.digitize(NUMBERS[:, 0], np.quantile(NUMBERS[:, 0], [0.2, 0.6])),
+    "multilabel": (NUMBERS > 0).astype(int),
+}
+TIGHT = {"tol": 1e-12, "max_iter": 100_000}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(
+    ("name", "options", "theirs", "target"),
+    [
+        *[("LinearRegression", {}, {}, target) for target in ("vector", "column", "matrix")],
+        ("LinearRegression", {"positive": True}, {}, "matrix"),
+        *[("Ridge", {"alpha": 3.0}, {}, target) for target in ("vector", "column", "matrix")],
+        ("Ridge", {"alpha": np.array([1.0, 30.0])}, {}, "matrix"),
+        ("Ridge", {"positive": True}, TIGHT, "vector"),
+        *[("Lasso", {"alpha": 0.2}, TIGHT, target) for target in ("vector", "column", "matrix")],
+        ("ElasticNet", {"alpha": 0.1, "l1_ratio": 0.3, "positive": True}, TIGHT, "vector"),
+        *[("RidgeClassifier", {}, {}, target) for target in ("two", "three", "multilabel")],
+        ("RidgeClassifier", {"class_weight": {0: 3.0}}, {}, "three"),
+        *[("LogisticRegression", {"C": 0.3}, TIGHT, target) for target in ("two", "three")],
+        ("LogisticRegression", {"C": np.inf, "class_weight": "balanced"}, TIGHT, "three"),
+        ("LogisticRegression", {"C": 0.2, "l1_ratio": 0.5, "solver": "saga"}, TIGHT, "three"),
+        ("PoissonRegressor", {}, TIGHT, "positive"),
+        ("GammaRegressor", {"alpha": 0.1}, TIGHT, "positive"),
+        *[("TweedieRegressor", {"power": power}, TIGHT, "positive") for power in (0, 1.3, 3)],
+        *[("RidgeCV", {"store_cv_results": True}, {}, target) for target in ("vector", "matrix")],
+        ("RidgeCV", {"alphas": [30, 0.3, 3], "alpha_per_target": True}, {}, "matrix"),
+        ("RidgeCV", {"scoring": "neg_mean_absolute_error", "store_cv_results": True}, {}, "vector"),
+        ("LassoCV", {"alphas": [0.01, 0.5, 0.1]}, TIGHT, "vector"),
+        ("ElasticNetCV", {"alphas": [0.01, 0.1], "l1_ratio": [0.2, 0.9]}, TIGHT, "vector"),
+        *[
+            ("LogisticRegressionCV", {"Cs": [1.0, 0.01], "scoring": "neg_log_loss", **more}, TIGHT, target)
+            for target in ("two", "three")
+            for more in ({}, {"use_legacy_attributes": False, "l1_ratios": [0.0]}, {"refit": False})
+        ],
+    ],
+)
+def test_same_numbers_and_shapes(name, options, theirs, target, intercept):
+    ours = getattr(lineal, name)(fit_intercept=intercept, **options).fit(X, TARGETS[target], WEIGHTS)
+    peer = getattr(linear_model, name)(fit_intercept=intercept, **options, **theirs).fit(
+        X, TARGETS[target], WEIGHTS
+    )
+    names = ["coef_", "intercept_", "rank_", "singular_", "alpha_", "best_score_", "cv_results_", "mse_path_"]
+    for attribute in [*names, "C_", "Cs_", "scores_", "coefs_paths_"]:
+        if (expected := getattr(peer, attribute, None)) is None or (
+            attribute == "intercept_" and not intercept
+        ):
+            continue
+        got = getattr(ours, attribute)
+        if isinstance(expected, dict):
+            got, expected = [got[key] for key in expected], list(expected.values())
+        assert np.shape(got) == np.shape(expected), attribute
+        assert_allclose(got, expected, rtol=1e-5, atol=2e-5, err_msg=attribute)
+    assert ours.predict(X).shape == peer.predict(X).shape
+    assert ours.score(X, TARGETS[target], WEIGHTS) == pytest.approx(
+        peer.score(X, TARGETS[target], WEIGHTS), abs=1e-5
+    )
+
+
+def test_the_textbook_signature():
+    model = lineal.LogisticRegression(
+        penalty="l2", dual=False, tol=0.0001, C=1.0, fit_intercept=True, intercept_scaling=1, class_weight=None,
+        random_state=None, solver="lbfgs", max_iter=100, multi_class="auto", verbose=0, warm_start=False,
+        n_jobs=None, l1_ratio=None,
+    ).fit(X, TARGETS["three"])  # fmt: skip
+    assert_allclose(model.coef_, lineal.LogisticRegression().fit(X, TARGETS["three"]).coef_, atol=1e-5)
+
+
+def test_parallel_grid_search_over_a_pipeline():
+    def search(model, n_jobs):
+        grid = {"ridge__alpha": [0.1, 10, 1000]}
+        return GridSearchCV(make_pipeline(StandardScaler(), model), grid, n_jobs=n_jobs).fit(X, NUMBERS[:, 0])
+
+    ours, theirs = search(lineal.Ridge(), -1), search(linear_model.Ridge(), None)
+    assert_allclose(ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"], rtol=1e-9)
+
+
+def test_pickle_and_clone_of_a_frame_model():
+    frame = pd.DataFrame({"x": X[:, 0], "label": TARGETS["two"]})
+    model = lineal.GammaRegressor().fit(frame, TARGETS["positive"])
+    for copy in (pickle.loads(pickle.dumps(model)), clone(model).fit(frame, TARGETS["positive"])):
+        assert (copy.predict(frame) == model.predict(frame)).all()
+
+
+@pytest.mark.parametrize(
+    ("model", "target"),
+    [
+        (lineal.LogisticRegression(), "three"),
+        (lineal.PoissonRegressor(l1_ratio=0.1), "positive"),
+        (lineal.Lasso(0.1, solver="gd"), "vector"),
+    ],
+)
+def test_a_warm_start_saves_iterations(model, target):
+    cold = clone(model).set_params(warm_start=True).fit(X + 1000, TARGETS[target])
+    coef, n_iter = cold.coef_, cold.n_iter_
+    warm = cold.fit(X + 1000, TARGETS[target])
+    assert warm.n_iter_ < n_iter
+    assert_allclose(warm.coef_, coef, atol=1e-5)
+
+
+def test_predictions_follow_edited_coefficients():
+    model = lineal.Ridge().fit(X, NUMBERS[:, 0])
+    model.coef_, model.intercept_ = np.array([1.0, 0, 0, 0]), 2.0
+    assert_allclose(model.predict(X), X[:, 0] + 2)
