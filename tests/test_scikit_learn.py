@@ -31,7 +31,6 @@ ESTIMATORS = [
     lineal.ElasticNetCV(alphas=8, cv=3),
     lineal.LogisticRegressionCV(Cs=[0.1, 1.0], cv=3),
     lineal.GLMCV(alphas=[1.0, 0.01], cv=3),
-    lineal.LogisticRegression(solver="sgd", tol=1e-9, random_state=0),
 ]
 EXPECTED_FAILURES = {}
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn.metrics import check_scoring
 
 from lineal.estimators.base import Fit, Response, Training, with_parameters
 from lineal.estimators.classifiers import Logistic
@@ -122,6 +123,13 @@ class LogisticRegressionCV(CrossValidated, Logistic):
         if self.penalty in (None, "none"):
             raise ValueError("Without a penalty there is nothing to tune. Use LogisticRegression(C=np.inf).")
         return self._fit_tuned(Call(X, y, sample_weight, offset), groups)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """By `scoring` if that is given, as in scikit-learn; else the accuracy."""
+        if self.scoring is None:
+            return super().score(X, y, sample_weight, offset)
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return float(check_scoring(self, self.scoring)(self, X, y, **weights))
 
     def _response(self, y: Any, rows: Rows) -> Response:
         classes, codes = read_labels(y, rows)  # Class weights wait for the folds: "balanced" looks at y.

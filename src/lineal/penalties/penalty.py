@@ -18,6 +18,13 @@ class Groups(NamedTuple):
     def norms(self, scaled: Array) -> Array:
         return np.sqrt(np.bincount(self.label, scaled * scaled, len(self.weight)))
 
+    def curvature(self, coef: Array) -> tuple[Array, Array]:
+        """d and r, such that the Hessian within each group that is not zero is `diag(d) - outer(r, r)`."""
+        norms = self.norms(self.unit * coef)
+        norms = np.where(norms > 0, norms, np.inf)[self.label]
+        bend = self.weight[self.label] / norms
+        return bend * self.unit**2, np.sqrt(bend) * self.unit**2 * coef / norms
+
 
 class Kinks(NamedTuple):
     """`sum(l1 * |w|)` plus the groups' norms, subject to `lower <= w <= upper`."""

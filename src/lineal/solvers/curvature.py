@@ -60,6 +60,9 @@ class Curvature:
                     part *= self._objective.source.total_weight / rung.objective.source.total_weight
         self._age, self._value, self._spread = 0, value, None
 
+    def diagonal(self) -> Array:
+        return np.column_stack([hessian.diagonal() for hessian in self.hessians]).ravel()
+
     def spread(self) -> Array:
         if self._spread is None:
             outputs = self._objective.n_outputs // len(self.hessians)

@@ -147,16 +147,9 @@ class _Descent:
         assert groups is not None
         if not len(free):
             return True
-        label, unit = groups.label[free], groups.unit[free]
-        norms = np.maximum(groups.norms(groups.unit * self.x), 1e-300)[label]
-        bend, radial = (
-            groups.weight[label] / norms,
-            np.where(groups.weight[label] > 0, unit**2 * self.x[free] / norms, 0),
-        )
-        hessian = self.matrix[np.ix_(free, free)] - (label[:, None] == label) * np.outer(
-            bend * radial, radial
-        )
-        hessian.flat[:: len(free) + 1] += self.ridge[free] + bend * unit**2
+        label, (stiffness, radial) = groups.label[free], (part[free] for part in groups.curvature(self.x))
+        hessian = self.matrix[np.ix_(free, free)] - (label[:, None] == label) * np.outer(radial, radial)
+        hessian.flat[:: len(free) + 1] += self.ridge[free] + stiffness
         slope = kinks.steepest(self.x, self.gradient)[free]
         step = Factor(Hessian(hessian, np.empty(0)), damping=DAMPING).solve(slope)
         for length in 0.5 ** np.arange(12):

@@ -6,7 +6,6 @@ kinks it moves within one orthant at a time, which suits very many non-zero coef
 
 import functools
 from collections import deque
-from dataclasses import replace
 
 import numpy as np
 from scipy.linalg.blas import daxpy
@@ -45,13 +44,11 @@ def quasi_newton(
             step = two_loop(gradient, list(pairs), solve, rescale)
             return step, float(np.dot(gradient, step)), None
         orthant = Orthant(penalty.kinks, point.coef, gradient)
-        free, smooth = orthant.free, replace(penalty, ridge=penalty.ridge + orthant.curvature, kinks=None)
-        within = [
-            (move[free], change[free] + orthant.curvature[free] * move[free]) for move, change, _ in pairs
-        ]
+        free = orthant.free
+        within = [(part := move[free], change[free] + orthant.bend(part)) for move, change, _ in pairs]
         curved = [(move, change, product) for move, change in within if (product := np.dot(move, change)) > 0]
         step = orthant.embed(
-            two_loop(orthant.slope[free], curved, curvature.solver_on(smooth, free, 1e-4), rescale)
+            two_loop(orthant.slope[free], curved, orthant.solver(curvature, penalty), rescale)
         )
         return step, float(np.dot(orthant.slope, step)), orthant
 
