@@ -81,6 +81,7 @@ def optimality_error(coef, gradient, l1=0.0, lower=-np.inf, upper=np.inf, groups
     return np.abs(moved - coef).max()
 
 
+@np.errstate(over="ignore")
 def newton(X, y, family, ridge=0.0, weights=None):
     """Slopes that minimise the summed loss plus `ridge * |w|**2 / 2`, for a canonical link."""
     weights = np.ones(len(y)) if weights is None else weights
@@ -88,11 +89,13 @@ def newton(X, y, family, ridge=0.0, weights=None):
     A = np.column_stack([(X - X.mean(axis=0)) / spread, np.ones(len(y))])
     penalty, coef = np.append(ridge / spread**2, 0), np.zeros(A.shape[1])
     mean, rate = LINKS[DEFAULT_LINKS.get(family, "log")]
-    for _ in range(300):
+    for _ in range(100):
         eta = A @ coef
         hessian = (A.T * (weights * rate(eta))) @ A + np.diag(penalty)
         step = np.linalg.solve(hessian, A.T @ (weights * (mean(eta) - y)) + penalty * coef)
-        coef -= step / max(1, np.quantile(np.abs(A @ step), 0.999) / 2)
+        while np.dot(A.T @ (weights * (mean(A @ (coef - step)) - y)) + penalty * (coef - step), step) < -1e-9:
+            step *= 0.7  # It went past the minimum along this line.
+        coef -= step
         if np.abs(step).max() < 1e-10 * max(1, np.abs(coef).max()):
             return coef[:-1] / spread
     raise AssertionError("The reference did not converge.")

@@ -29,7 +29,7 @@ def test_collinear_columns_get_the_minimum_norm(family, storage, n_rows):
 
 
 def test_timestamps_that_are_collinear_but_for_rounding():
-    random, X = data()
+    _, X = data()
     start, duration = 1.7e9 + 3600 * X[:, 0], 60 * np.exp(X[:, 1])
     with pytest.warns(lineal.CollinearityWarning):
         model = lineal.LinearRegression().fit(np.column_stack([start, duration, start + duration]), X[:, 2])

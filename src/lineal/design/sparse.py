@@ -74,7 +74,7 @@ class Sparse(Design):
         weights = np.ones(self.n_rows) if weights is None else weights
         if skip:
             sums = np.zeros((self.n_columns, 2))
-            _column_moments(*self._arrays, weights, sums)
+            _column_moments(*self._arrays, weights, np.zeros(self.n_columns), sums)
             sums[-1, 0] = weights.sum()
             return sums[:, :1] * self.constant, sums[:-1, 1].copy()
         half = np.zeros((self.n_columns, self.n_columns))
@@ -157,13 +157,24 @@ def _rmatmat(starts: Array, columns: Array, data: Array, values: Array, out: Arr
 
 
 @kernel
-def _column_moments(starts: Array, columns: Array, data: Array, weights: Array, out: Array) -> None:
+def _column_moments(
+    starts: Array, columns: Array, data: Array, weights: Array, row: Array, out: Array
+) -> None:
     for i in range(len(weights)):
-        weight = weights[i]
-        for entry in range(starts[i], starts[i + 1]):
+        weight, entries = weights[i], range(np.uint64(starts[i]), np.uint64(starts[i + 1]))
+        is_sorted = True
+        for entry in range(np.uint64(starts[i] + 1), np.uint64(starts[i + 1])):
+            is_sorted &= columns[entry] > columns[entry - np.uint64(1)]
+        if not is_sorted:  # A column may then appear twice, and it is the sum that must be squared.
+            for entry in entries:
+                row[columns[entry]] += data[entry]
+        for entry in entries:
             value, column = data[entry], columns[entry]
             out[column, 0] += weight * value
-            out[column, 1] += weight * value * value
+            out[column, 1] += weight * value * (value if is_sorted else row[column])
+        if not is_sorted:
+            for entry in entries:
+                row[columns[entry]] = 0.0
 
 
 @kernel

@@ -10,13 +10,12 @@ from lineal.estimators.base import Fit, GeneralPenalty, Response, Training, if_s
 from lineal.estimators.parameters import single
 from lineal.estimators.responses import class_loss, holds_labels, read_labels, read_numbers
 from lineal.fitting.dispersion import fit_with_theta
-from lineal.fitting.problem import Rows
 from lineal.fitting.regularisation import Regularisation
+from lineal.fitting.rows import Rows
 from lineal.losses.families import Binomial, Family, Multinomial, NegativeBinomial, as_family
 from lineal.losses.links import Link, as_link
 from lineal.losses.loss import Loss, make_loss
 from lineal.runtime.arrays import Array
-from lineal.schema.arrays import as_weights
 from lineal.solvers.least_squares import Moments
 
 
@@ -37,11 +36,11 @@ class Generalised(RegressorMixin, GeneralPenalty):
         return self.model_.mean(X, offset, exposure)
 
     def score(
-        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, exposure: Any = None
+        self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None, exposure: Any = None
     ) -> float:
         """The share of a constant model's deviance that this one explains; for least squares, R squared."""
         mean = self.predict(X, offset, exposure)
-        rows = Rows(X, len(mean), None, None).reweighted(as_weights(sample_weight, len(mean)))
+        rows, y = self._scored(X, y, sample_weight, offset, exposure)
         classes = getattr(self, "classes_", None)
         y = read_numbers(y, rows) if classes is None else read_labels(y, rows, classes)[1]
         y, mean = y.astype(np.float64), mean if rows.kept is None else mean[rows.kept]
@@ -62,7 +61,7 @@ class Generalised(RegressorMixin, GeneralPenalty):
         family = self._family()
         link = self._link(family)
         if isinstance(family, Multinomial) or (isinstance(family, Binomial) and holds_labels(y)):
-            classes, codes = read_labels(y, rows, self.classes_ if hasattr(self, "_is_streaming") else None)
+            classes, codes = read_labels(y, rows)
             if isinstance(family, Binomial) and len(classes) > 2:
                 raise ValueError(
                     f"y has {len(classes)} classes, and the binomial family takes two. Use 'multinomial'."
@@ -72,7 +71,7 @@ class Generalised(RegressorMixin, GeneralPenalty):
             )
         values = read_numbers(y, rows)
         family.check_range(values)
-        if not hasattr(self, "_is_streaming"):
+        if not rows.is_part:
             family.check_variation(values)
         return Response(rows, values, make_loss(family, link))
 
@@ -99,7 +98,7 @@ class FixedStrength(Generalised):
     warm_start: bool = False
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, exposure: Any = None
+        self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None, exposure: Any = None
     ) -> Self:
         """Fit to an array, a sparse matrix or a data frame.
 
@@ -110,16 +109,10 @@ class FixedStrength(Generalised):
 
     @if_stochastic
     def partial_fit(
-        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, exposure: Any = None
+        self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None, exposure: Any = None
     ) -> Self:
         """Make one pass of mini-batch descent over these rows. It needs `solver="sgd"`."""
-        if not hasattr(self, "schema_"):
-            return self._partial_fit(X, y, sample_weight, offset, exposure)
-        self._is_streaming = True
-        try:
-            return self._partial_fit(X, y, sample_weight, offset, exposure)
-        finally:
-            del self._is_streaming
+        return self._partial_fit(X, y, sample_weight, offset, exposure)
 
 
 @with_parameters

@@ -73,7 +73,7 @@ class Lasso(SparseRegressor):
     alpha: float = field(default=1.0, kw_only=False)
     warm_start: bool = False
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Fit to an array, a sparse matrix or a data frame. Input is always checked: it costs next to nothing."""
         return self._fit(X, y, sample_weight)
 

@@ -5,12 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.metrics import r2_score
 
 from lineal.estimators.base import Fit, LinearEstimator, Response, Training, if_stochastic, with_parameters
 from lineal.estimators.responses import read_numbers
-from lineal.fitting.problem import Rows
 from lineal.fitting.regularisation import Regularisation
 from lineal.fitting.routes import solve_each_target
+from lineal.fitting.rows import Rows
 from lineal.losses.loss import SQUARED_ERROR
 from lineal.runtime.arrays import Array
 from lineal.solvers.least_squares import Moments
@@ -23,17 +24,24 @@ class SquaredErrorEstimator(LinearEstimator):
 
 
 class SquaredErrorRegressor(MultiOutputMixin, RegressorMixin, SquaredErrorEstimator):
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to an array, a sparse matrix or a data frame. y may have a column per target."""
         return self._fit(X, y, sample_weight)
 
     @if_stochastic
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Make one pass of mini-batch descent over these rows. It needs `solver="sgd"`."""
         return self._partial_fit(X, y, sample_weight)
 
     def predict(self, X: Any) -> Array:
         return self.model_.linear_predictor(X)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """R squared."""
+        predicted = self.predict(X)
+        rows, y = self._scored(X, y, sample_weight)
+        predicted = predicted if rows.kept is None else predicted[rows.kept]
+        return float(r2_score(read_numbers(y, rows, several=True), predicted, sample_weight=rows.weights))
 
     def _response(self, y: Any, rows: Rows) -> Response:
         values = read_numbers(y, rows, several=True)

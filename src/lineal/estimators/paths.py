@@ -11,8 +11,8 @@ from lineal.estimators.lasso import ElasticNet, duality_gaps
 from lineal.estimators.parameters import as_count, as_grid, check_parameters, check_value
 from lineal.estimators.responses import read_numbers
 from lineal.fitting.grids import automatic_grid
-from lineal.fitting.problem import Rows
 from lineal.fitting.routes import solve_path
+from lineal.fitting.rows import Rows
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import warn
 from lineal.runtime.progress import progress

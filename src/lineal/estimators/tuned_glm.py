@@ -15,8 +15,8 @@ from lineal.estimators.responses import class_factors, class_loss, read_labels
 from lineal.estimators.tuning import Call, Choice, CrossValidated
 from lineal.fitting.dispersion import fit_with_theta
 from lineal.fitting.folds import Adapt, Folds
-from lineal.fitting.problem import Rows
 from lineal.fitting.regularisation import Regularisation
+from lineal.fitting.rows import Rows
 from lineal.losses.loss import Loss
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
@@ -60,7 +60,7 @@ class GLMCV(CrossValidated, AnyFamily):
     def fit(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         sample_weight: Any = None,
         offset: Any = None,
         exposure: Any = None,
@@ -118,13 +118,17 @@ class LogisticRegressionCV(CrossValidated, Logistic):
 
     _keeps_coefs = _shares_grid = True
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None, groups: Any = None
+    ) -> Self:
         """Choose `C_`, and fit all rows with it. `groups` stay together in the splits."""
         if self.penalty in (None, "none"):
             raise ValueError("Without a penalty there is nothing to tune. Use LogisticRegression(C=np.inf).")
+        if self._fit_reduction(X, y, sample_weight, offset, groups):
+            return self
         return self._fit_tuned(Call(X, y, sample_weight, offset), groups)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
         """By `scoring` if that is given, as in scikit-learn; else the accuracy."""
         if self.scoring is None:
             return super().score(X, y, sample_weight, offset)

@@ -15,8 +15,8 @@ from lineal.estimators.parameters import as_count, as_grid
 from lineal.estimators.responses import read_numbers
 from lineal.estimators.tuning import Call, Choice, CrossValidated
 from lineal.fitting.leave_one_out import LeaveOneOut
-from lineal.fitting.problem import Rows
 from lineal.fitting.regularisation import Regularisation
+from lineal.fitting.rows import Rows
 from lineal.fitting.selection import Curve, extended
 from lineal.losses.loss import SQUARED_ERROR
 from lineal.runtime.arrays import Array, scale_rows
@@ -57,7 +57,7 @@ class RidgeCV(CrossValidated, RidgePenalised, SquaredErrorRegressor):
     store_cv_results: bool = False
     gcv_mode: Any = None  # Chooses scikit-learn's route. Ours is chosen automatically.
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose `alpha_`, and fit all rows with it. `groups` stay together in the splits."""
         return self._fit_tuned(Call(X, y, sample_weight), groups)
 
@@ -186,7 +186,7 @@ class LassoCV(CrossValidated, SparseRegressor):
     alphas: Any = 100
     eps: float = 1e-3
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose `alpha_`, and fit all rows with it. `groups` stay together in the splits."""
         return self._fit_tuned(Call(X, y, sample_weight), groups)
 

@@ -155,16 +155,18 @@ class CrossValidated(LinearEstimator):
             splitter = check_cv(
                 self.cv, None if classes is None else np.arange(2), classifier=classes is not None
             )
-        y = call.y if hasattr(call.y, "shape") and classes is None else np.asarray(call.y)
-        return splitter.split(
-            rows.X, y if classes is None or rows.kept is not None else training.response.y, groups
-        )
+        return splitter.split(rows.X, rows.spread(training.response.y), groups)
 
     def _score(self, training: Training, call: Call) -> Score:
         """Errors from a scikit-learn scorer: its scores, negated."""
         scorer = check_scoring(self, self.scoring)
         if training.offsets.offset is True or training.offsets.exposure is True:
             raise ValueError("With scoring=, give the offset or exposure as the name of a column of X.")
+
+        used = training.response.rows
+        call = call._replace(
+            y=used.y, sample_weight=None if used.weights is None else used.spread(used.weights)
+        )
 
         def score(rows: Array, coefs: Array) -> Array:
             held_out, model = call.take(rows), copy.copy(self)

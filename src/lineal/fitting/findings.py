@@ -6,6 +6,8 @@ import numpy as np
 
 from lineal.fitting.problem import Problem
 from lineal.fitting.regularisation import column_spread
+from lineal.fitting.routes import solve_path
+from lineal.fitting.settings import Settings
 from lineal.losses.loss import Loss
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
@@ -29,6 +31,10 @@ def report(problem: Problem, loss: Loss, penalty: Penalty, strength: float, solu
     is_free = penalty.unpenalised()
     if not is_free[:-1].any():
         return Findings([], [])
+    if (
+        solution.loss_curve is not None
+    ):  # Gradient descent sees neither, so ask Newton's method from where it ended.
+        (solution,) = solve_path(source, loss, penalty, [strength or 1.0], Settings(), solution.coef)
     is_aliased = solution.aliased
     is_short = (
         penalty.tikhonov is None and penalty.kinks is None and np.count_nonzero(is_free) > source.n_rows
@@ -46,7 +52,7 @@ def report(problem: Problem, loss: Loss, penalty: Penalty, strength: float, solu
             CollinearityWarning,
         )
     separated = []
-    if loss.can_separate and solution.last_step is not None:
+    if loss.can_separate and solution.converged and solution.last_step is not None:
         direction = solution.last_step * is_free[:, None]
         if _is_escaping(source, loss, solution.coef, direction):
             reach = column_spread(source)

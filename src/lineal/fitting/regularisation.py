@@ -100,9 +100,10 @@ class Regularisation:
         if isinstance(given, bool | np.bool_):
             return schema.owners if given else None
         numbers: dict[Any, int] = {}
+        n_terms = len(schema.term_names)
 
         def number(label: Any) -> int:
-            return numbers.setdefault(label, schema.n_columns + len(numbers))
+            return numbers.setdefault(label, n_terms + len(numbers))
 
         if hasattr(given, "items"):
             numbered: Any = {name: number(label) for name, label in given.items()}
@@ -118,24 +119,24 @@ def _per_coefficient(given: Any, schema: Schema, name: str, default: float) -> A
     if given is None:
         return np.full(len(owners), default, np.float64)
     if hasattr(given, "items"):
-        columns = {column: index for index, column in enumerate(schema.column_names)}
+        columns = {column: index for index, column in enumerate(schema.term_names)}
         coefficients = {term: index for index, term in enumerate(schema.coefficient_names)}
         given = dict(given.items())
         if unknown := [key for key in given if key not in columns and key not in coefficients]:
             raise ValueError(
-                f"{name} names {listing(unknown)}, but the columns are {listing(schema.column_names)}."
+                f"{name} names {listing(unknown)}, but the columns are {listing(schema.term_names)}."
             )
         values = as_floats([given.get(column, default) for column in columns], name)[owners]
         for key in given.keys() - columns.keys():
             values[coefficients[key]] = given[key]
         return values
     values = as_floats(given, name)
-    if values.shape == (schema.n_columns,):
+    if values.shape == (len(schema.term_names),):
         return values[owners]
     if values.shape not in ((), (len(owners),)):
         raise ValueError(
-            f"{name} has shape {values.shape}. Give one number, one for each of the {schema.n_columns} columns "
-            f"or {len(owners)} coefficients, or a dict by name."
+            f"{name} has shape {values.shape}. Give one number, one for each of the {len(schema.term_names)} "
+            f"terms or {len(owners)} coefficients, or a dict by name."
         )
     return np.broadcast_to(values, len(owners))
 

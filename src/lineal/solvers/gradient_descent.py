@@ -12,6 +12,7 @@ import numpy as np
 
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
+from lineal.runtime.errors import NonFiniteError
 from lineal.solvers.line_search import Point
 from lineal.solvers.objective import Objective
 from lineal.solvers.solution import Solution, Stopping, error_after_step
@@ -63,7 +64,10 @@ class Coordinates:
 def column_moments(objective: Objective, coef: Array) -> Array:
     """Each column's sum and sum of squares, weighted by the curvature of the loss at `coef`."""
     hessians = objective.hessians(coef, objective.source.design.n_columns - 1, coupled=False)
-    return np.mean([(hessian.cross[:, 0], hessian.diagonal()) for hessian in hessians], axis=0)
+    moments = np.mean([(hessian.cross[:, 0], hessian.diagonal()) for hessian in hessians], axis=0)
+    if not np.isfinite(moments.sum()):
+        raise NonFiniteError
+    return moments
 
 
 class Descent:

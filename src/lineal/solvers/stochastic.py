@@ -1,6 +1,7 @@
 """Mini-batch gradient descent: to the optimum of rows at hand, or one pass at a time over a stream."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -67,6 +68,7 @@ class Stream:
     weight: float = 0.0
     rate: float = 0.5
     moments: Array | float = 0.0
+    average: Any = 0.0
     curve: list[float] = field(default_factory=list)
 
     def update(self, objective: Objective, penalty: Penalty, given_rate: float | None) -> Solution:
@@ -91,4 +93,7 @@ class Stream:
                 point = descent.point
         self.coef, self.weight, self.moments = point.coef, weight, moments
         self.curve.append(descent.value(point))
-        return Solution(self.coef, len(self.curve), loss_curve=self.curve)
+        # Averaging removes the noise of the steps, but it would fill in the zeros that kinks make.
+        share = 4 / (len(self.curve) + 3) if given_rate is None and penalty.kinks is None else 1.0
+        self.average = (1 - share) * self.average + share * self.coef
+        return Solution(self.average, len(self.curve), loss_curve=self.curve)
