@@ -20,6 +20,7 @@ _MODULES = {
     "estimators.reductions": ["OneVsRestClassifier", "OneVsOneClassifier", "OutputCodeClassifier"],
     "estimators.thresholds": ["ThresholdMovingClassifier"],
     "estimators.from_formula": ["fit"],
+    "estimators.loading": ["load"],
     "tables.read": ["read_table"],
     "losses.families": ["Family"],
     "losses.links": ["Link"],
