@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
+from sklearn.model_selection import KFold, StratifiedKFold
 
 import lineal
 from lineal.estimators.parameters import as_grid, check_value
@@ -22,7 +24,9 @@ from lineal.schema.formula.response import Response
 from lineal.schema.frames import Frame, is_frame
 from lineal.schema.labels import encode_labels
 
-_COLUMN_OPTIONS = ("weights", "frequency_weights", "offset", "exposure")
+_COLUMN_OPTIONS = ("weights", "frequency_weights", "offset", "exposure", "groups")
+_RULE_OPTIONS = ("beta", "min_precision", "pos_label")
+_CODE_OPTIONS = ("code", "code_size", "decoding")
 
 
 def fit(
@@ -56,7 +60,7 @@ def fit(
     threshold, costs : optional
         Wrap the classifier in a `ThresholdMovingClassifier` with these.
     groups : str, optional
-        A column whose rows stay together when `alpha` is tuned.
+        A column whose rows stay together in cross-validation. Without it, folds are shuffled.
     **options
         Any parameter of the estimator, such as `link`, `l1_ratio`, `multi_class` or `solver`.
         `weights`, `frequency_weights`, `offset` and `exposure` name columns.
@@ -73,46 +77,63 @@ def fit(
     {'x': 2.0, 'group[b]': 3.0, 'x:group[b]': 2.0}
     """
     check_value("missing", missing)
-    options = {
-        name: value for name, value in options.items() if name not in _COLUMN_OPTIONS or value is not None
-    }
-    named = {
-        role: name
-        for role, name in (options | {"groups": groups}).items()
-        if role in (*_COLUMN_OPTIONS, "groups")
-    }
+    named = _column_options(options | {"groups": groups})
+    frame = Frame(_as_table(data, formula, set(named.values())))
     for role, name in named.items():
-        if not isinstance(name, str | None):
-            raise ValueError(f"{role} must be the name of a column; got a {type(name).__name__}.")
-    frame = Frame(_as_table(data, formula, set(filter(None, named.values()))))
-    for role, name in named.items():
-        if name is not None and name not in frame.names:
+        if name not in frame.names:
             raise ValueError(f"{role} names no column: {name!r}. {suggestion(name, map(str, frame.names))}")
     parsed = parse(formula, frame, named.values())
     if parsed.response is None:
         raise term_error(formula, "the response is missing, left of '~'.")
-    options |= {"formula": formula, "missing": missing} | (
-        {} if parsed.intercept else {"fit_intercept": False}
-    )
-    is_moved = threshold is not None or costs is not None
 
+    options = {name: value for name, value in options.items() if name in named or name not in _COLUMN_OPTIONS}
+    options |= {"formula": formula, "missing": missing}
+    rule = _taken(options, _RULE_OPTIONS) | _taken(
+        {"threshold": threshold, "costs": costs}, ("threshold", "costs")
+    )
     if estimator is not None:
         model = _given_estimator(estimator, family, alpha, options)
-    elif _wants_classifier(parsed.response, frame, family, is_moved or "multi_class" in options):
-        model = _logistic(frame, family, alpha, options)
-    elif is_moved:
+    elif _wants_classifier(parsed.response, frame, family, bool(rule) or "multi_class" in options):
+        model = _classifier(frame, family, alpha, options)
+    elif rule:
         raise ValueError("threshold and costs need a response of labels, with family='auto' or 'binomial'.")
     else:
         model = _generalised(family, alpha, options)
 
-    if groups is not None and not hasattr(model, "cv"):
-        raise ValueError("groups is for cross-validation, so it needs alpha='cv'.")
-    if is_moved:
-        rule = {"threshold": threshold, "costs": costs}
-        model = lineal.ThresholdMovingClassifier(model, **{k: v for k, v in rule.items() if v is not None})
+    if groups is not None and hasattr(model, "cv") == bool(rule):
+        raise ValueError(
+            "groups is for one cross-validation, so it needs alpha='cv' or else a tuned threshold."
+        )
+    if estimator is None and groups is None and hasattr(inner := getattr(model, "estimator", model), "cv"):
+        inner.cv = _shuffled(inner)
+    if rule:
+        model = lineal.ThresholdMovingClassifier(model, **rule)
+        model.cv = model.cv if groups is not None else _shuffled(model)
     return model.fit(
         frame.native, None, **({} if groups is None else {"groups": frame.labelled(groups).codes})
     )
+
+
+def _column_options(options: dict[str, Any]) -> dict[str, str]:
+    named = _taken(options, _COLUMN_OPTIONS)
+    for role, name in named.items():
+        if not isinstance(name, str):
+            raise ValueError(f"{role} must be the name of a column; got a {type(name).__name__}.")
+    return named
+
+
+def _taken(options: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+    """Remove these options, and return those that were given."""
+    return {name: value for name in names if (value := options.pop(name, None)) is not None}
+
+
+def _shuffled(model: Any) -> Any:
+    """Tables are often sorted, and consecutive folds of them would each hold out other kinds of rows."""
+    if not isinstance(model.cv, Integral | None):
+        return model.cv
+    seed = getattr(model, "random_state", None) or 0
+    splitter = StratifiedKFold if is_classifier(model) else KFold
+    return splitter(5 if model.cv is None else model.cv, shuffle=True, random_state=seed)
 
 
 def _as_table(data: Any, formula: str, named: set[str]) -> Any:
@@ -176,7 +197,24 @@ def _generalised(family: Any, alpha: Any, options: dict[str, Any]) -> Any:
     return _built(lineal.GLMCV if is_tuned else lineal.GLM, defaults | options)
 
 
-def _logistic(frame: Frame, family: Any, alpha: Any, options: dict[str, Any]) -> Any:
+def _classifier(frame: Frame, family: Any, alpha: Any, options: dict[str, Any]) -> Any:
+    if isinstance(family, Binomial) or family == "binomial":
+        rows = _rows(frame, options)
+        if len(classes := encode_labels(rows.y, rows.kept)[0]) > 2 and "multi_class" not in options:
+            raise ValueError(
+                f"The binomial family takes two classes, and the response has {listing(classes.tolist())}."
+            )
+    if not (code := _taken(options, _CODE_OPTIONS)):
+        return _logistic(frame, alpha, options)
+    if (scheme := options.pop("multi_class", "ecoc")) not in ("ecoc", "ovo"):
+        raise ValueError(f"{listing(list(code))}: only multi_class='ecoc' and 'ovo' take this.")
+    code["estimator"] = _logistic(frame, alpha, options)
+    if scheme == "ovo":
+        return _built(lineal.OneVsOneClassifier, code)
+    return _built(lineal.OutputCodeClassifier, code | {"random_state": options.get("random_state")})
+
+
+def _logistic(frame: Frame, alpha: Any, options: dict[str, Any]) -> Any:
     is_tuned, strength = _strengths(alpha)
     defaults: dict[str, Any] = {} if is_tuned else {"C": np.inf}
     if is_tuned or strength or options.get("C", np.inf) != np.inf:
@@ -191,12 +229,6 @@ def _logistic(frame: Frame, family: Any, alpha: Any, options: dict[str, Any]) ->
         defaults["l1_ratios"] = np.atleast_1d(options.pop("l1_ratio")).tolist()
     if isinstance(options.get("link"), str) and options["link"] == "auto":
         del options["link"]
-    if isinstance(family, Binomial) or family == "binomial":
-        rows = _rows(frame, options)
-        if len(classes := encode_labels(rows.y, rows.kept)[0]) > 2 and "multi_class" not in options:
-            raise ValueError(
-                f"The binomial family takes two classes, and the response has {listing(classes.tolist())}."
-            )
     return _built(lineal.LogisticRegressionCV if is_tuned else lineal.LogisticRegression, defaults | options)
 
 
@@ -210,13 +242,14 @@ def _given_estimator(estimator: Any, family: Any, alpha: Any, options: dict[str,
     if not (isinstance(family, str) and family == "auto") or np.any(alpha):
         raise ValueError("With estimator=, set its own parameters in place of family and alpha.")
     if isinstance(estimator, str) and estimator == "lda":
-        options.pop("fit_intercept", None)
         return _built(lineal.LinearDiscriminantAnalysis, options)
     model = innermost = clone(estimator, safe=False)
     while hasattr(innermost, "estimator"):
         innermost = innermost.estimator
     if not hasattr(innermost, "formula"):
         raise ValueError(f"estimator must be 'lda' or one of lineal's estimators; got {estimator!r}.")
+    if options["missing"] == "drop" and innermost.missing == "impute":
+        del options["missing"]  # Our default does not overrule its choice.
     innermost.set_params(**options)
     return model
 

@@ -39,6 +39,11 @@ _PANDAS_OBJECTS = {
 }
 
 
+# By the name of a type. Asking narwhals every time would be most of a one-row prediction.
+_KINDS = {"date64[ms]": Kind.DATE}
+_FEW_ROWS = 256  # Up to here, a Python loop is faster than a Polars query.
+
+
 def is_column(y: Any) -> bool:
     return is_any(y, pandas="Series", polars="Series", pyarrow="ChunkedArray")
 
@@ -62,22 +67,29 @@ def kind_of(series: Any, name: Any) -> Kind:
             return Kind.LABEL
         if series.dtype.kind == "M" or isinstance(series.dtype, pandas.PeriodDtype):
             return Kind.DATE
-    elif is_any(series, pyarrow="ChunkedArray") and series.type == "date64":
-        return Kind.DATE
+    dtype = str(series.type if is_any(series, pyarrow="ChunkedArray") else series.dtype)
+    if (kind := _KINDS.get(dtype) or _ask_narwhals(series)) is None:
+        if missing_in_column(series).all():
+            return Kind.NUMBER  # A column of nulls has no type, and is reported as missing.
+        raise ValueError(
+            f"Column {listing([name])} is not of numbers, text, categories or times. Convert it or drop it."
+        )
+    if not dtype.startswith("Enum"):  # Its name lists its levels.
+        _KINDS[dtype] = kind
+    return kind
+
+
+def _ask_narwhals(series: Any) -> Kind | None:
     import narwhals as nw
 
-    dtype = (wrapped := nw.from_native(series, series_only=True)).dtype
+    dtype = nw.from_native(series, series_only=True).dtype
     if dtype.is_numeric() or dtype == nw.Boolean:
         return Kind.NUMBER
     if dtype in (nw.String, nw.Categorical, nw.Enum):
         return Kind.LABEL
     if dtype.is_temporal():
         return Kind.DATE if dtype in (nw.Date, nw.Datetime) else Kind.DURATION
-    if wrapped.null_count() == len(series):
-        return Kind.NUMBER  # A column of nulls has no type, and is reported as missing.
-    raise ValueError(
-        f"Column {listing([name])} is not of numbers, text, categories or times. Convert it or drop it."
-    )
+    return None
 
 
 def column_as_numbers(series: Any, kind: Kind, name: str = "X") -> Array:
@@ -85,7 +97,11 @@ def column_as_numbers(series: Any, kind: Kind, name: str = "X") -> Array:
     is_pandas = is_any(series, pandas="Series")
     if kind is Kind.NUMBER and not is_pandas:
         if is_any(series, polars="Series"):
-            return series.cast(float).to_numpy()
+            return (
+                (series if series.dtype.is_float() else series.cast(float))
+                .to_numpy()
+                .astype(np.float64, copy=False)
+            )
         return series.cast("float64", safe=False).to_numpy()  # "Safe" refuses to round large integers.
     if kind is Kind.NUMBER and series.dtype.kind != "O":
         return (
@@ -153,6 +169,8 @@ def labelled(series: Any) -> Labelled:
     if (polars := sys.modules.get("polars")) and isinstance(series, polars.Series):
         if series.dtype == polars.Enum:
             return Labelled(_filled(series.to_physical()), series.dtype.categories.to_list(), True)
+        if len(series) <= _FEW_ROWS:
+            return coded(series.to_list())
         # The physical codes of a Categorical are shared between columns, so they are of no use here.
         labels = series.unique().drop_nulls()
         if series.dtype == polars.String:
@@ -163,6 +181,15 @@ def labelled(series: Any) -> Labelled:
     indices = encoded.indices
     codes = (indices.cast("int32").fill_null(-1) if indices.null_count else indices).to_numpy()
     return Labelled(codes, encoded.dictionary.to_pylist(), encoded.type.ordered)
+
+
+def coded(values: Any) -> Labelled:
+    """Of Python objects."""
+    places: dict[Any, int] = {None: -1}
+    codes = np.fromiter(
+        (places.setdefault(value, len(places) - 1) for value in values), np.int32, len(values)
+    )
+    return Labelled(codes, list(places)[1:])
 
 
 def _filled(codes: Any) -> Array:

@@ -28,6 +28,11 @@ class Codes(NamedTuple):
     def width(self) -> int:
         return len(self.positions)
 
+    def effects(self, coef: Array) -> Array:
+        """Of each row, before `values`, given this factor's own coefficients."""
+        table = np.concatenate([coef, (self.shares @ coef)[::-1], np.zeros((1, *coef.shape[1:]))])
+        return table[self.lookup].take(self.codes, axis=0)
+
 
 class Encoded(NamedTuple):
     numbers: Any  # A 2-D array or a CSR matrix.
@@ -75,11 +80,7 @@ class Encoded(NamedTuple):
         else:
             result = numbers @ slopes
         for factor in self.factors:
-            effects = coef[factor.positions]
-            effects = np.concatenate(
-                [effects, (factor.shares @ effects)[::-1], np.zeros((1, *coef.shape[1:]))]
-            )
-            effects = effects[factor.lookup].take(factor.codes, axis=0)
+            effects = factor.effects(coef[factor.positions])
             result += effects if factor.values is None else (effects.T * factor.values).T
         return result
 

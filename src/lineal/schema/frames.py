@@ -44,6 +44,7 @@ class Frame:
             raise ValueError(f"Several columns have the name {listing(repeated)}. Rename or drop them.")
         self._series: dict[Any, Any] = {}
         self._kinds: dict[Any, Kind] = {}
+        self._complete: set[Any] = set()
         self._plain: dict[Any, Any] = {}  # pandas columns of NumPy numbers, and their dtypes.
         if is_pandas:  # Asking about thousands of columns one by one would take longer than the fit.
             dtypes = zip(self.names, native.dtypes.tolist(), strict=True)
@@ -111,8 +112,16 @@ class Frame:
         texts = np.datetime_as_string(np.rint(days * 86_400_000).astype("M8[ms]"), "auto").tolist()
         return tidied(codes, [None if text == "NaT" else text for text in texts], is_ordered=True)
 
-    def may_have_gaps(self, name: Any) -> bool:
-        return name not in self._plain or self._plain[name].kind == "f"
+    def gaps(self, name: Any) -> Array | None:
+        """Which rows are missing, or None if no row is."""
+        if name in self._complete or (name in self._plain and self._plain[name].kind != "f"):
+            return None
+        is_missing = missing_in_column(self.series(name))
+        if not is_missing.any():
+            self._complete.add(name)
+            return None
+        is_missing = self._taken(is_missing)
+        return is_missing if is_missing.any() else None
 
     def is_missing(self, name: Any) -> Array:
         return self._taken(missing_in_column(self.series(name)))

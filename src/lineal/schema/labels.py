@@ -7,7 +7,7 @@ import numpy as np
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import counted
 from lineal.schema.arrays import check_finite
-from lineal.schema.columns import labelled
+from lineal.schema.columns import coded, labelled
 
 _COUNTED_RANGE = 1 << 16  # Integers this close together are counted, which beats sorting them.
 
@@ -19,9 +19,7 @@ def encode_labels(y: Any, rows: Array | None = None) -> tuple[Array, Array]:
         return _from_codes(codes if rows is None else codes[rows], labels)
     y = y if rows is None else y[rows]
     if y.dtype.kind == "O":
-        places: dict[Any, int] = {}
-        codes = np.fromiter((places.setdefault(label, len(places)) for label in y), np.int32, len(y))
-        return _from_codes(codes, list(places))
+        return _from_codes(*coded(y)[:2])
     if y.dtype.kind == "f":
         check_finite(y, "y")
         if (y != np.rint(y)).any():

@@ -14,9 +14,7 @@ from lineal.schema.frames import Frame, is_frame
 
 def gaps_by_column(frame: Frame, names: Iterable[Any]) -> dict[Any, Array]:
     """Which rows are missing, for those of the columns that have any."""
-    return {
-        name: gaps for name in names if frame.may_have_gaps(name) and (gaps := frame.is_missing(name)).any()
-    }
+    return {name: gaps for name in names if (gaps := frame.gaps(name)) is not None}
 
 
 def check_complete(frame: Frame, names: Iterable[Any]) -> None:

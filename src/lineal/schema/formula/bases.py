@@ -43,14 +43,12 @@ class Polynomial(NamedTuple):
     def width(self) -> int:
         return len(self.shifts)
 
-    def columns(self, x: Array) -> Array:
-        """One row of the result for each column."""
-        result = np.empty((self.width, len(x)))
+    def write(self, x: Array, out: Array) -> None:
+        """One row of `out` for each column."""
         previous, current = np.zeros(1), np.full(1, self.first)
-        for row, shift, back, norm in zip(result, self.shifts, self.backs, self.norms, strict=True):
+        for row, shift, back, norm in zip(out, self.shifts, self.backs, self.norms, strict=True):
             row[:] = ((x - shift) * current - back * previous) / norm
             previous, current = current, row
-        return result
 
 
 class Spline(NamedTuple):
@@ -84,12 +82,10 @@ class Spline(NamedTuple):
     def width(self) -> int:
         return self.coef.shape[1]
 
-    def columns(self, x: Array) -> Array:
-        """One row of the result for each column."""
-        result = np.empty((self.width, len(x)))
+    def write(self, x: Array, out: Array) -> None:
+        """One row of `out` for each column."""
         arrays = [frozen(np.ascontiguousarray(array)) for array in (x, self.knots, self.coef)]
-        parallel_map(lambda span: _pieces(*arrays, *span, result), spans(len(x), _BLOCK_ROWS))
-        return result
+        parallel_map(lambda span: _pieces(*arrays, *span, out), spans(len(x), _BLOCK_ROWS))
 
 
 @kernel

@@ -11,11 +11,12 @@ from lineal.schema.columns import Kind
 from lineal.schema.encoded import Encoded
 from lineal.schema.factors import for_each_column
 from lineal.schema.formula.calls import Variable
-from lineal.schema.formula.cells import Cells, Crossed
+from lineal.schema.formula.cells import Cells
 from lineal.schema.formula.expressions import Evaluator, Node
+from lineal.schema.formula.levels import Levels
 from lineal.schema.formula.parser import Formula
-from lineal.schema.formula.schema import FormulaSchema, Product, cross, levels_of
-from lineal.schema.formula.variables import Category, is_category, learn_category, learn_number
+from lineal.schema.formula.schema import FormulaSchema, Product
+from lineal.schema.formula.variables import is_category, learn_category, learn_number
 from lineal.schema.frames import Frame
 
 MAX_COLUMNS = 100_000  # Held for every row: a factor counts once, however many levels it has.
@@ -41,13 +42,11 @@ def learn_formula(
         lambda place: learn_category(given[place], evaluator, weights, declared), labelled, frame.n_rows
     )
     categories = {place: category for place, (category, _) in zip(labelled, learned, strict=True)}
-    levels = levels_of(
-        categories, {place: column for place, (_, column) in zip(labelled, learned, strict=True)}
-    )
+    levels = Levels(categories, {place: column for place, (_, column) in zip(labelled, learned, strict=True)})
     variables = [categories.get(place) or learn_number(each, evaluator) for place, each in enumerate(given)]
 
     names = [":".join(variable.name for variable in term) for term in terms]
-    coder, free = _Coder(categories, levels, intercept), set(unpenalised(names))
+    coder, free = _Coder(levels, intercept), set(unpenalised(names))
     products = [
         coder.product(name, [places[variable] for variable in term], name in free)
         for name, term in zip(names, terms, strict=True)
@@ -68,7 +67,7 @@ def learn_formula(
     ):
         if count > limit:
             raise ValueError(f"The formula expands to {count:,} {what}, and the limit is {limit:,}.")
-    return schema, schema.assemble(evaluator, levels, coder.crossed)
+    return schema, schema.assemble(evaluator, levels)
 
 
 def _imputation(
@@ -98,9 +97,8 @@ def _imputation(
 class _Coder:
     """A factor gives up its reference level where earlier terms already span the rest of its term."""
 
-    def __init__(self, categories: dict[int, Category], levels: dict[int, Crossed], intercept: bool) -> None:
-        self.categories, self.levels = categories, levels
-        self.crossed: dict[tuple[int, ...], Crossed] = {}
+    def __init__(self, levels: Levels, intercept: bool) -> None:
+        self.categories, self.levels = levels.categories, levels
         # The factors of the earlier terms, by the numbers that they are multiplied with.
         self.spans: dict[frozenset[int], set[frozenset[int]]] = (
             {frozenset(): {frozenset()}} if intercept else {}
@@ -123,7 +121,7 @@ class _Coder:
         )
         if not coded:
             return Product(name, tuple(places))
-        combinations = cross(coded, self.levels, self.crossed).combinations
+        combinations = self.levels.crossed(coded).combinations
         cells = Cells.learn(combinations, [has_reference[place] for place in coded], drop_first)
         return Product(name, tuple(places), coded, cells)
 

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from lineal.runtime.arrays import Array
-from lineal.runtime.errors import counted, listing
-from lineal.schema.columns import Kind, Labelled
-from lineal.schema.encoded import UNSEEN, Codes, Encoded
-from lineal.schema.formula.cells import Cells, Crossed
+from lineal.runtime.errors import listing
+from lineal.schema.columns import Kind
+from lineal.schema.encoded import Codes, Encoded
+from lineal.schema.formula.cells import Cells
 from lineal.schema.formula.expressions import Evaluator, check_term
+from lineal.schema.formula.levels import Levels
 from lineal.schema.formula.response import Response
 from lineal.schema.formula.variables import Category, Number
 from lineal.schema.frames import Frame, as_frame, is_frame
@@ -35,7 +36,7 @@ class Product:
     coded: tuple[int, ...] = ()
     cells: Cells | None = None
 
-    @property
+    @cached_property
     def dense(self) -> list[int]:
         return [place for place in self.variables if place not in self.coded]
 
@@ -167,69 +168,53 @@ class FormulaSchema(Schema):
             check_kind(frame, name, kind)
         evaluator = Evaluator(frame, dict(self.fills))
         labels = {place: category.labelled(evaluator) for place, category in self._categories.items()}
-        levels = levels_of(self._categories, labels)
-        encoded = self.assemble(evaluator, levels, {})
-        found = [
-            category.factor.describe_unseen(labels[place], levels[place].combinations[:, 0])
-            for place, category in self._categories.items()
-        ]
-        report_unseen([*filter(None, found), *self._unseen_cells(encoded, levels)], unseen)
+        levels = Levels(self._categories, labels)
+        encoded = self.assemble(evaluator, levels)
+        report_unseen(levels.describe_unseen(), unseen)
         return encoded
 
-    def assemble(
-        self, evaluator: Evaluator, levels: Mapping[int, Crossed], crossed: dict[tuple[int, ...], Crossed]
-    ) -> Encoded:
-        """`crossed` holds the crossings of `levels` that are already known."""
-        n_numbers = sum(
-            shape[0] for each, shape in zip(self.products, self.shapes, strict=True) if not each.cells
-        )
-        numbers = np.empty((n_numbers, evaluator.frame.n_rows))
-        positions: list[int] = []
-        factors = []
-        uses = np.bincount([place for each in self.products for place in each.dense] or [0])
+    def assemble(self, evaluator: Evaluator, levels: Levels) -> Encoded:
+        # A product with a single cell is smaller, and faster, as a column of numbers than as codes.
+        are_numbers = [
+            bool(each.dense) and cells == 1
+            for each, (_, cells) in zip(self.products, self.shapes, strict=True)
+        ]
+        positions = [places[:, 0] for places in itertools.compress(self._positions, are_numbers)]
+        numbers = np.empty((sum(map(len, positions)), evaluator.frame.n_rows))
+        factors: list[Codes] = []
         computed: dict[int, Array] = {}
 
-        def columns(place: int) -> Array:
-            """Kept only while another term needs them."""
+        def columns(place: int, out: Array | None = None) -> Array:
             if place not in computed:
-                computed[place] = self._columns(place, evaluator, levels)
-            uses[place] -= 1
-            return computed[place] if uses[place] else computed.pop(place)
+                variable = self.variables[place]
+                out = np.empty((len(variable.column_names), numbers.shape[1])) if out is None else out
+                if isinstance(variable, Number):
+                    variable.write(evaluator, out)
+                else:
+                    levels.write_contrasts(place, out)
+                computed[place] = out
+            return computed[place]
 
-        for product, places in zip(self.products, self._positions, strict=True):
-            values = _multiplied([columns(place) for place in product.dense], product.name)
-            if product.cells is None:
-                for position, row in zip(places[:, 0].tolist(), values, strict=True):
-                    numbers[len(positions)] = row
-                    positions.append(position)
+        first = 0
+        for product, places, is_numbers in zip(self.products, self._positions, are_numbers, strict=True):
+            out = numbers[first : first + len(places) * is_numbers]
+            first += len(out)
+            if is_numbers and len(product.variables) == len(product.dense) == 1:
+                columns(product.dense[0], out)  # Main effects come first, so this is not yet computed.
                 continue
-            codes, combinations = cross(product.coded, levels, crossed)
-            lookup, shares = product.cells.look_up(
-                combinations, [self._categories[p].factor for p in product.coded]
-            )
-            factors += [Codes(codes, lookup, p, shares, row) for p, row in zip(places, values, strict=True)]
-        return Encoded(numbers.T, np.array(positions, np.intp), factors)
-
-    def _columns(self, place: int, evaluator: Evaluator, levels: Mapping[int, Crossed]) -> Array:
-        if isinstance(variable := self.variables[place], Number):
-            return variable.columns(evaluator)
-        codes, combinations = levels[place]
-        return variable.contrasts[:, np.maximum(combinations[:, 0], -1)].take(codes, axis=1)
-
-    def _unseen_cells(self, encoded: Encoded, levels: Mapping[int, Crossed]) -> Iterator[str]:
-        """Rows whose levels were each seen in training, but never together."""
-        coded = [
-            (each, shape[0]) for each, shape in zip(self.products, self.shapes, strict=True) if each.cells
-        ]
-        firsts = itertools.accumulate((count for _, count in coded), initial=0)
-        for (product, _), first in zip(coded, firsts, strict=False):
-            factor = encoded.factors[first]
-            if len(product.coded) > 1 and factor.shares.shape[0]:
-                is_new = factor.lookup[factor.codes] <= UNSEEN
-                for codes, combinations in (levels[place] for place in product.coded):
-                    is_new &= combinations[codes, 0] >= 0
-                if count := int(np.count_nonzero(is_new)):
-                    yield f"term {product.name!r} has new combinations in {counted(count, 'row')}"
+            parts = [columns(place) for place in product.dense]
+            if product.cells is not None:
+                codes = levels.codes(product.name, product.coded, product.cells)
+                if not is_numbers:
+                    rows = _multiplied(parts, product.name)
+                    factors += [
+                        codes._replace(positions=p, values=v) for p, v in zip(places, rows, strict=True)
+                    ]
+                    continue
+                parts.append(codes.effects(np.ones(1))[None])
+            for target, row in zip(out, _multiplied(parts, product.name), strict=True):
+                target[:] = row
+        return Encoded(numbers.T, np.concatenate([np.empty(0, np.intp), *positions]), factors)
 
 
 def numeric_columns(variables: Any) -> list[Any]:
@@ -242,21 +227,6 @@ def numeric_columns(variables: Any) -> list[Any]:
         if node.op == "column"
     )
     return list(dict.fromkeys(names))
-
-
-def levels_of(categories: Mapping[int, Category], labels: Mapping[int, Labelled]) -> dict[int, Crossed]:
-    return {
-        place: Crossed(labels[place].codes, category.factor.look_up(labels[place])[:, None])
-        for place, category in categories.items()
-    }
-
-
-def cross(
-    places: tuple[int, ...], levels: Mapping[int, Crossed], known: dict[tuple[int, ...], Crossed]
-) -> Crossed:
-    if places not in known:
-        known[places] = reduce(Crossed.with_factor, (levels[place] for place in places))
-    return known[places]
 
 
 def _multiplied(parts: list[Array], name: str) -> Iterator[Any]:

@@ -27,17 +27,19 @@ class Number:
     expression: Node
     basis: Polynomial | Spline | None = None
 
-    @property
+    @cached_property
     def column_names(self) -> list[str]:
         return [f"{self.name}[{j + 1}]" for j in range(self.basis.width)] if self.basis else [self.name]
 
-    def columns(self, evaluator: Evaluator) -> Array:
-        """One row of the result for each column."""
+    def write(self, evaluator: Evaluator, out: Array) -> None:
+        """One row of `out` for each column."""
         values = evaluator.finite(self.expression, self.name)
         if self.basis is None:
-            return values[None]
+            out[0] = values
+            return
         with np.errstate(all="ignore"):
-            return check_term(self.basis.columns(values), self.name)
+            self.basis.write(values, out)
+        check_term(out, self.name)
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ class Category:
     def level_names(self) -> list[str]:
         return self.factor.coefficient_names
 
-    @property
+    @cached_property
     def column_names(self) -> list[str]:
         """Of the sum or polynomial contrasts."""
         if self.contrast == "sum":
@@ -93,8 +95,8 @@ class Category:
         if self.contrast == "sum":
             matrix = np.eye(count - 1, count) - (np.arange(count) == count - 1)
         else:
-            steps = np.arange(count, dtype=np.float64)
-            matrix = Polynomial.orthonormal(steps, count - 1).columns(steps)
+            steps, matrix = np.arange(count, dtype=np.float64), np.empty((count - 1, count))
+            Polynomial.orthonormal(steps, count - 1).write(steps, matrix)
         return np.column_stack([matrix, matrix @ self.factor.shares])
 
 
@@ -251,10 +253,17 @@ def _spline(values: Array, options: _Options) -> Spline:
     df = options.whole("df", least, MAX_WIDTH, least)
     _need_distinct(values, df + 1, options)
     shares = np.linspace(0, 1, df - least + 2)[1:-1]
-    knots = np.concatenate([ends[:1], np.quantile(values, shares), ends[1:]])
+    knots = np.concatenate([ends[:1], _quantiles(np.sort(values), shares), ends[1:]])
     if not (np.diff(knots) > 0).all():  # Ties would pile knots up, and leave columns of zeros.
-        knots[1:-1] = np.quantile(np.unique(values), shares)
+        knots[1:-1] = _quantiles(np.unique(values), shares)
     return Spline.through(knots, degree, is_natural)
+
+
+def _quantiles(ordered: Array, shares: Array) -> Array:
+    """`np.quantile` partitions, which is several times slower than sorting when values repeat."""
+    fractions, places = np.modf(shares * (len(ordered) - 1))
+    below = ordered[places.astype(np.intp)]
+    return below + fractions * (ordered[places.astype(np.intp) + 1] - below)
 
 
 def _need_distinct(values: Array, needed: int, options: _Options) -> None:
