@@ -399,7 +399,7 @@ def test_variance_inflation(n_levels):
 )
 def test_marginal_effects_by_brute_force(response, options):
     data = table().assign(flag=lambda data: data["year"] > 5, cost=lambda data: data["size"])
-    model = lineal.fit(f"{response} ~ x * kind + I(x^2) + log(cost) + z + flag", data, **options)
+    model = lineal.fit(f"{response} ~ x * kind + I(x^2) + log(cost) + z + flag + shop", data, **options)
     found, summary = model.marginal_effects(data), model.summary()
 
     def mean(**changes):
@@ -414,6 +414,7 @@ def test_marginal_effects_by_brute_force(response, options):
             for name in ("x", "cost", "z")
         }
         parts |= {f"kind[{level}]": mean(kind=level) - mean(kind="a") for level in "bc"}
+        parts |= {f"shop[s00{level}]": mean(shop=f"s00{level}") - mean(shop="s000") for level in "123"}
         parts["flag"] = mean(flag=True) - mean(flag=False)
         return np.transpose([parts[name] for name in found.index.unique("term")]).ravel()
 

@@ -167,6 +167,7 @@ def test_separated_coefficients_have_no_p_value(level, lost):
         assert_allclose(summary.coefficients.loc["x"], rest.coefficients.loc["x"], rtol=1e-3)
     assert without_errors(model.summary(data, cov="HC3")) == lost
     assert model.anova(data).loc["kind", "p_value"] < 1e-20
+    assert model.marginal_effects(data)["p_value"].isna().tolist() == [False, True, True]
     band = model.predict_interval(data)
     assert (band["upper"].isna() == (data["kind"] == level)).all()
     with pytest.warns(LinealWarning, match="No Wald test for 'kind'"):
@@ -338,6 +339,11 @@ def test_mistakes_are_named(ask, message):
     data = table()
     with pytest.raises(ValueError, match=message):
         ask(lineal.fit("count ~ x", data, "poisson"), data)
+
+
+def test_comparing_models_of_different_columns_warns():
+    with pytest.warns(LinealWarning, match="lacks 'w'"):
+        lineal.fit("y ~ w", table()).compare(lineal.fit("y ~ x + kind", table()))
 
 
 def test_a_pricing_model_in_a_few_lines():

@@ -22,6 +22,7 @@ def describe(estimator: Any) -> Description:
         getattr(estimator, "formula_", None),
         getattr(estimator, "family_", GAUSSIAN if is_least_squares else implied),
         model.link,
+        model.schema.column_names,
         model.schema.coefficient_names,
         slopes,
         intercept if estimator._has_intercept else None,

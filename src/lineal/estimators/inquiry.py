@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
@@ -32,13 +32,16 @@ if TYPE_CHECKING:
     from lineal.estimators.base import Fit, Training
 
 
-def _on_own_threads(method: Callable[..., Any]) -> Callable[..., Any]:
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _on_own_threads(method: Method) -> Method:
     @functools.wraps(method)
     def wrapped(self: "Inquiry", *arguments: Any) -> Any:
         with own_threads(self.estimator.n_jobs):
             return method(self, *arguments)
 
-    return wrapped
+    return cast(Method, wrapped)
 
 
 @dataclass

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from lineal.inference.estimates import Test
 from lineal.inference.statistics import Likelihood
+from lineal.runtime.errors import listing, warn
 
 if TYPE_CHECKING:
     import pandas
@@ -31,6 +32,11 @@ def compare(summaries: Sequence["Summary"]) -> "pandas.DataFrame":
             raise ValueError(
                 f"{smaller.title!r} is not nested in {larger.title!r}, so no test applies. Compare their aic."
             )
+        if lacking := sorted(map(str, _columns(smaller) - _columns(larger))):
+            warn(
+                f"{larger.title!r} lacks {listing(lacking)}. Unless its own columns determine those, the models "
+                "are not nested and the test means nothing."
+            )
         tests.append(Test.of(gain, larger.df_model - smaller.df_model, df_residual))
     columns: dict[str, Any] = {
         name: [getattr(summary, name) for summary in ordered] for name in ("df_residual", "deviance", "aic")
@@ -38,6 +44,11 @@ def compare(summaries: Sequence["Summary"]) -> "pandas.DataFrame":
     columns |= {name: [getattr(test, name) for test in tests] for name in ("df", "statistic", "p_value")}
     names = [summary.title.partition(": ")[2] or summary.title for summary in ordered]
     return pandas.DataFrame(columns, pandas.Index(names, name="model"))
+
+
+def _columns(summary: "Summary") -> frozenset[Any]:
+    assert summary.likelihood is not None
+    return summary.likelihood.columns
 
 
 def _check_comparable(summaries: Sequence["Summary"]) -> Likelihood:
@@ -50,7 +61,7 @@ def _check_comparable(summaries: Sequence["Summary"]) -> Likelihood:
     if any(summary.estimates.required_covariance().name != "classical" for summary in summaries):
         raise ValueError("compare rests on the likelihood. With robust errors, use hypothesis or anova.")
     first = likelihoods[0]
-    for family, link, measures in likelihoods[1:]:
+    for family, link, measures, _ in likelihoods[1:]:
         is_alike = family == first.family or (hasattr(family, "theta") and hasattr(first.family, "theta"))
         if not is_alike or link != first.link:
             raise ValueError("The models differ in family or link, so neither is nested in the other.")

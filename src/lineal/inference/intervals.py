@@ -15,6 +15,7 @@ from lineal.schema.encoded import UNSEEN, Encoded
 
 COLUMNS = ("prediction", "std_error", "lower", "upper")
 _TILE = 500_000
+_SEPARATED = 1e4  # The variance of a linear predictor that is on its way to infinity is far above this.
 
 Band = tuple[Array, Array, Array, Array]  # As in `COLUMNS`.
 
@@ -47,6 +48,8 @@ def _covariance(estimates: Estimates, covariance: Covariance, rows: Encoded) -> 
         scores, factors = covariance.shared
         own[:, 0] += (rows.matrix() @ scores[:, estimates.has_intercept :].T) ** 2 @ factors
     own += _new_level_variance(estimates, rows)
+    if estimates.is_infinite is not None:
+        result[own.max(axis=1) > _SEPARATED] = np.nan
     if not covariance.is_estimable.all():
         sizes = _mapped(rows, abs)
         along = times(rows, covariance.null).reshape(rows.n_rows, -1)
@@ -131,9 +134,9 @@ def for_observation(
             excess = np.maximum(variance * weights / mean - 1, 1e-9)
             distribution = stats.nbinom(mean * weights / excess, 1 / (1 + excess))
         case Binomial():
-            scale = np.maximum(np.rint(weights), 1)
-            size = np.clip(family.variance(mean) / mean_error**2 - 1, 1e-3, 1e9)
-            distribution = stats.betabinom(scale, mean * size, (1 - mean) * size)
+            # The uncertainty of the mean counts as fewer trials.
+            scale = np.maximum(np.rint(family.variance(mean) / variance), 1)
+            distribution = stats.binom(scale, mean)
         case Tweedie(power=2):
             distribution = stats.gamma(mean**2 / variance, scale=variance / mean)
         case Tweedie(power=3):

@@ -1,7 +1,7 @@
 """What is kept of a fit for its summary: plain data, and no rows."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lineal.inference.covariance import Covariance
 from lineal.losses.families import Family
@@ -41,6 +41,7 @@ class Likelihood(NamedTuple):
     family: Family
     link: Link
     measures: Measures
+    columns: frozenset[Any]
 
 
 @dataclass(frozen=True)
