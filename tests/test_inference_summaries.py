@@ -215,8 +215,19 @@ def test_overdispersion_is_pointed_out():
 
 @pytest.mark.parametrize(
     "name",
-    "Ridge RidgeCV Lasso LassoCV ElasticNet ElasticNetCV PoissonRegressor GLMCV RidgeClassifier "
-    "LogisticRegression LogisticRegressionCV".split(),
+    [
+        "Ridge",
+        "RidgeCV",
+        "Lasso",
+        "LassoCV",
+        "ElasticNet",
+        "ElasticNetCV",
+        "PoissonRegressor",
+        "GLMCV",
+        "RidgeClassifier",
+        "LogisticRegression",
+        "LogisticRegressionCV",
+    ],
 )
 def test_every_penalised_estimator_has_a_summary_without_p_values(name):
     data = table()
@@ -231,7 +242,7 @@ def test_every_penalised_estimator_has_a_summary_without_p_values(name):
     assert "Effective df" in str(summary)
     assert "Penalty" in summary.to_html()
     json.dumps(summary.to_dict(), allow_nan=False)
-    with pytest.raises(ValueError, match="penalty|one target"):
+    with pytest.raises(ValueError, match=r"penalty|one target"):
         model.anova(X, y)
 
 

@@ -54,7 +54,9 @@ def _pricing(setting: Setting, robust: bool) -> Case:
         str(result.summary())
         return [result.params["BonusMalus"], result.bse["BonusMalus"]]
 
-    return Case(np.abs, with_lineal, {"glum": glum, "statsmodels": statsmodels}, accuracy=1e-4, two_sided=True)
+    return Case(
+        np.abs, with_lineal, {"glum": glum, "statsmodels": statsmodels}, accuracy=1e-4, two_sided=True
+    )
 
 
 def pricing_summary(setting: Setting) -> Case:
@@ -67,7 +69,9 @@ def pricing_robust_summary(setting: Setting) -> Case:
 
 
 def _delays(setting: Setting, cluster: str | None) -> Case:
-    data = setting.table("flights")[["arr_delay", "dep_delay", "distance", "origin", "tailnum", "dest"]].dropna()
+    data = setting.table("flights")[
+        ["arr_delay", "dep_delay", "distance", "origin", "tailnum", "dest"]
+    ].dropna()
 
     def with_lineal() -> list[float]:
         import lineal

@@ -34,8 +34,8 @@ def compare(summaries: Sequence["Summary"]) -> "pandas.DataFrame":
             )
         if lacking := sorted(map(str, _columns(smaller) - _columns(larger))):
             warn(
-                f"{larger.title!r} lacks {listing(lacking)}. Unless its own columns determine those, the models "
-                "are not nested and the test means nothing."
+                f"{larger.title!r} lacks {listing(lacking)}. Unless its own columns determine those, "
+                "the models are not nested and the test means nothing."
             )
         tests.append(Test.of(gain, larger.df_model - smaller.df_model, df_residual))
     columns: dict[str, Any] = {

@@ -66,7 +66,9 @@ class Description:
             figures["n_obs"] = measures.n_obs
         facts = self._facts(statistics, estimates, figures)
         is_plain = len(parts) == 1 and statistics.covariance is not None
-        likelihood = Likelihood(self.family, self.link, measures, frozenset(self.columns)) if is_plain else None
+        likelihood = (
+            Likelihood(self.family, self.link, measures, frozenset(self.columns)) if is_plain else None
+        )
         notes = self._notes(statistics)
         return Summary(
             self._title(), estimates, figures, facts, notes, level, self._ratio(statistics), likelihood

@@ -13,10 +13,10 @@ from lineal.inference.estimates import Estimates, stacked, wald_table
 from lineal.inference.fitted import Fitted
 from lineal.runtime.arrays import Array, scale_rows
 from lineal.runtime.errors import listing, warn
+from lineal.schema.columns import Kind, Labelled
 from lineal.schema.factors import Factor
 from lineal.schema.formula.schema import FormulaSchema
 from lineal.schema.formula.variables import Category
-from lineal.schema.columns import Kind, Labelled
 from lineal.schema.frames import Frame
 from lineal.schema.schema import Schema
 from lineal.sources.base import Block
@@ -40,7 +40,8 @@ def marginal_effects(
     schema = fitted.problem.schema
     if unknown := [name for name in columns or () if name not in schema.column_names]:
         raise ValueError(f"The model does not use {listing(unknown)}, only {listing(schema.column_names)}.")
-    averages, found, skipped = _Averages(fitted, rows), {}, []
+    averages, skipped = _Averages(fitted, rows), []
+    found: dict[str, Array] = {}
     for name in columns or schema.column_names:
         if (effects := averages.effects(name, None if columns else MAX_LEVELS)) is None:
             skipped.append(name)
@@ -191,7 +192,9 @@ def _uses(schema: Schema) -> tuple[dict[Any, Array], set[Any]]:
             for name in variable.expression.columns:
                 uses[name].append(term.positions)
         is_bare = len(product.variables) == 1 and variable.expression.op == "column"
-        if is_bare and (not variable.bins and product.coded if isinstance(variable, Category) else not variable.basis):
+        if is_bare and (
+            not variable.bins and product.coded if isinstance(variable, Category) else not variable.basis
+        ):
             bare.add(variable.expression.args[0])
     positions = {name: np.concatenate([np.empty(0, np.intp), *parts]) for name, parts in uses.items()}
     return positions, {name for name in bare if len(uses[name]) == 1}
