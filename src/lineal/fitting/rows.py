@@ -114,32 +114,32 @@ def read_later_rows(given: Given, schema: Schema, offsets: Offsets, missing: str
 
 def _completed(rows: Rows, given: Given, response: Response | None, offsets: Offsets, missing: str) -> Rows:
     """With the weights and y, and without the incomplete rows."""
-    weights = given.weights
+    weights, weights_name = given.weights, "sample_weight"
     if isinstance(weights, str):
-        weights = named_column(rows.table, weights, "weights")
-    names = []
-    if rows.frame is not None:
-        if response is not None and given.y is None:
-            names = response.expression.columns
-            rows.frame.requiring(names)
-        names = [*names, *(rows.columns or [] if missing != "impute" else [])]
-    if missing == "error":
-        rows = rows.reweighted(as_weights(weights, rows.n_rows))
-        if rows.frame is not None and (rows.formula or response):
-            check_complete(rows.frame.take(rows.kept), names)
-    else:
+        weights, weights_name = (
+            named_column(rows.table, weights, "weights"),
+            f"The weights column {weights!r}",
+        )
+    names = list(rows.columns or []) if missing != "impute" else []
+    if rows.frame is not None and response is not None and given.y is None:
+        names = [*response.expression.columns, *names]
+        rows.frame.requiring(names)
+    if missing != "error":
         names += offsets.columns_with(given.offset, given.exposure)
-        weights_name = given.weights if isinstance(given.weights, str) else "sample_weight"
-        others = {"y": given.y, weights_name: weights, "offset": given.offset, "exposure": given.exposure}
-        rows = _without(rows, find_gaps(rows.table, names, others, rows.n_rows), weights)
+        others = dict(zip(("y", "sample_weight", "offset", "exposure"), given[1:], strict=True))
+        names += [given.weights] if isinstance(given.weights, str) else []
+        if gaps := find_gaps(rows.table, names, others, rows.n_rows):
+            weights = None if weights is None else per_row(weights, rows.n_rows, weights_name)
+            rows = _without(rows, gaps, weights)
+            weights = weights if weights is None or rows.kept is None else weights[rows.kept]
+    rows = rows.reweighted(as_weights(weights, rows.n_rows - rows.n_dropped, weights_name))
+    if missing == "error" and rows.frame is not None and (rows.formula or response):
+        check_complete(rows.frame.take(rows.kept), names)  # Else the first pass of the fit finds them.
     return rows._replace(y=_response_values(rows, given.y, response))
 
 
-def _without(rows: Rows, gaps: dict[Any, Array], weights: Any) -> Rows:
-    if not gaps:
-        return rows.reweighted(as_weights(weights, rows.n_rows))
+def _without(rows: Rows, gaps: dict[Any, Array], weights: Array | None) -> Rows:
     if weights is not None:  # A row of weight zero is absent already, and is not counted as dropped.
-        weights = per_row(weights, rows.n_rows, "sample_weight")
         gaps = {name: is_missing & (weights != 0) for name, is_missing in gaps.items()}
     counts = tuple((name, count) for name, each in gaps.items() if (count := int(each.sum())))
     kept = np.flatnonzero(~any_of(gaps.values(), rows.n_rows))
@@ -148,8 +148,7 @@ def _without(rows: Rows, gaps: dict[Any, Array], weights: Any) -> Rows:
             f"No row is complete: values are missing in {by_column(counts)}. "
             "Leave such columns out, or pass missing='impute'."
         )
-    rows = rows._replace(kept=kept if counts else None, n_dropped=rows.n_rows - len(kept), gaps=counts)
-    return rows if weights is None else rows.reweighted(as_weights(weights[kept], len(kept)))
+    return rows._replace(kept=kept, n_dropped=rows.n_rows - len(kept), gaps=counts) if counts else rows
 
 
 def _response_values(rows: Rows, y: Any, response: Response | None) -> Any:

@@ -102,16 +102,14 @@ def per_row(values: Any, n_rows: int, name: str) -> Array:
     return array
 
 
-def as_weights(sample_weight: Any, n_rows: int) -> Array | None:
+def as_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> Array | None:
     if sample_weight is None:
         return None
-    weights = per_row(sample_weight, n_rows, "sample_weight")
-    check_finite(weights, "sample_weight")
+    weights = per_row(sample_weight, n_rows, name)
+    check_finite(weights, name)
     if weights.min() < 0:
         count = int(np.count_nonzero(weights < 0))
-        raise ValueError(
-            f"sample_weight is negative in {counted(count, 'row')}. Weights must be zero or more."
-        )
+        raise ValueError(f"{name} is negative in {counted(count, 'row')}. Weights must be zero or more.")
     if not weights.any():
         raise ValueError("Every sample weight is zero, so there are no rows to fit.")
     return weights

@@ -1,6 +1,5 @@
 """A column of labels: its levels, learned in training, and the codes of any later rows."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,12 +9,10 @@ import numpy as np
 from lineal.runtime.arrays import Array, frozen
 from lineal.runtime.errors import counted, listing
 from lineal.runtime.jit import kernel
-from lineal.runtime.threads import parallel_map
 from lineal.schema.columns import Labelled
 from lineal.schema.encoded import UNSEEN, Codes, bad_values
 
 OTHER = "(other)"
-_PARALLEL_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -104,10 +101,6 @@ class Factor:
         if not labels:
             return None
         return f"column {listing([self.name])} has {listing(labels)} in {counted(int(counts.sum()), 'row')}"
-
-
-def for_each_column(task: Callable[[Any], Any], columns: Sequence[Any], n_rows: int) -> list[Any]:
-    return parallel_map(task, columns) if n_rows > _PARALLEL_ROWS else [task(column) for column in columns]
 
 
 def label_totals(column: Labelled, weights: Array | None) -> Array:

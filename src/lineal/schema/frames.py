@@ -2,13 +2,14 @@
 
 import copy
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import listing
+from lineal.runtime.threads import parallel_map
 from lineal.schema.arrays import check_shape, is_any
 from lineal.schema.columns import (
     Kind,
@@ -21,6 +22,7 @@ from lineal.schema.columns import (
     tidied,
 )
 
+_PARALLEL_ROWS = 20_000
 _SINGLE = np.dtype(np.float32)
 
 
@@ -125,6 +127,14 @@ class Frame:
 
     def is_missing(self, name: Any) -> Array:
         return self._taken(missing_in_column(self.series(name)))
+
+    def for_each(self, task: Callable[[Any], Any], items: Sequence[Any], names: Iterable[Any]) -> list[Any]:
+        """Run tasks that read the columns `names`, in parallel if there are many rows."""
+        if self.n_rows <= _PARALLEL_ROWS:
+            return [task(item) for item in items]
+        for name in names:  # Looking a column up in pandas is not safe between threads.
+            self.series(name)
+        return parallel_map(task, items)
 
     def _taken(self, values: Array) -> Array:
         return values if self.rows is None else values[self.rows]

@@ -13,7 +13,7 @@ from lineal.runtime.errors import UnseenLevelWarning, listing, warn
 from lineal.schema.arrays import as_matrix, check_shape
 from lineal.schema.columns import Kind, Labelled
 from lineal.schema.encoded import Encoded
-from lineal.schema.factors import Factor, for_each_column
+from lineal.schema.factors import Factor
 from lineal.schema.frames import Frame, is_frame
 
 if TYPE_CHECKING:
@@ -180,7 +180,8 @@ class FrameSchema(Schema):
         for column in self.columns:
             if isinstance(column, Numeric):
                 check_kind(frame, *column)
-        labels = for_each_column(frame.labelled, [factor.name for factor in self.factors], frame.n_rows)
+        names = [factor.name for factor in self.factors]
+        labels = frame.for_each(frame.labelled, names, names)
         encoded = self.assemble(frame, labels)
         parts = zip(self.factors, labels, encoded.factors, strict=True)
         found = [factor.describe_unseen(column, codes.lookup) for factor, column, codes in parts]
@@ -232,7 +233,7 @@ def learn_frame(
         return Factor.learn(name, column, weights, name in with_reference, declared), column
 
     names = [name for name, kind in kinds.items() if kind is Kind.LABEL]
-    learned = for_each_column(learn, names, frame.n_rows)
+    learned = frame.for_each(learn, names, names)
     factors = {factor.name: factor for factor, _ in learned}
     if not intercept and (first := next((factor for factor in factors.values() if factor.reference), None)):
         factors[first.name] = replace(first, reference=False)

@@ -9,7 +9,6 @@ from lineal.runtime.arrays import Array
 from lineal.runtime.errors import listing
 from lineal.schema.columns import Kind
 from lineal.schema.encoded import Encoded
-from lineal.schema.factors import for_each_column
 from lineal.schema.formula.calls import Variable
 from lineal.schema.formula.cells import Cells
 from lineal.schema.formula.expressions import Evaluator, Node
@@ -37,12 +36,14 @@ def learn_formula(
     evaluator, given = Evaluator(frame, fills), [*formula.variables, *indicators]
     places = {variable: place for place, variable in enumerate(given)}
 
-    labelled = [place for place, variable in enumerate(given) if is_category(variable, evaluator)]
-    learned = for_each_column(
-        lambda place: learn_category(given[place], evaluator, weights, declared), labelled, frame.n_rows
+    chosen = {place: variable for place, variable in enumerate(given) if is_category(variable, evaluator)}
+    learned = frame.for_each(
+        lambda place: (place, *learn_category(chosen[place], evaluator, weights, declared)),
+        list(chosen),
+        (name for variable in chosen.values() for name in variable.expression.columns),
     )
-    categories = {place: category for place, (category, _) in zip(labelled, learned, strict=True)}
-    levels = Levels(categories, {place: column for place, (_, column) in zip(labelled, learned, strict=True)})
+    categories = {place: category for place, category, _ in learned}
+    levels = Levels(categories, {place: column for place, _, column in learned})
     variables = [categories.get(place) or learn_number(each, evaluator) for place, each in enumerate(given)]
 
     names = [":".join(variable.name for variable in term) for term in terms]

@@ -34,12 +34,13 @@ class Response(NamedTuple):
 
     def read(self, frame: Frame, checked: Array | slice = slice(0)) -> Any:
         """For all rows. Those in `checked` must be finite."""
-        name = self.expression.args[0]
-        if not self.is_transformed and frame.kind(name) in (Kind.LABEL, Kind.NUMBER):
-            return frame.series(name)  # Class labels keep their type.
-        values = self.numbers(frame)
-        if len(part := values[checked]):
-            check_term(part, self.name)
+        kind = None if self.is_transformed else frame.kind(self.expression.args[0])
+        if kind is not Kind.LABEL:
+            values = self.numbers(frame)
+            if len(part := values[checked]):
+                check_term(part, self.name)
+        if kind in (Kind.LABEL, Kind.NUMBER):
+            return frame.series(self.expression.args[0])  # Class labels keep their type.
         return values == 1 if self.expression.is_condition else values
 
     def numbers(self, frame: Frame) -> Array:

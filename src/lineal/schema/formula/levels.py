@@ -1,0 +1,51 @@
+"""The levels of some rows in each of a formula's categories, and in their crossings."""
+
+from collections.abc import Mapping
+from functools import reduce
+
+import numpy as np
+
+from lineal.runtime.arrays import Array
+from lineal.runtime.errors import counted
+from lineal.schema.columns import Labelled
+from lineal.schema.encoded import UNSEEN, Codes
+from lineal.schema.formula.cells import Cells, Crossed
+from lineal.schema.formula.variables import Category
+
+
+class Levels:
+    """Categories are known by their places among the schema's variables."""
+
+    def __init__(self, categories: Mapping[int, Category], labels: Mapping[int, Labelled]) -> None:
+        self.categories, self._labels = categories, labels
+        self._crossed: dict[tuple[int, ...], Crossed] = {
+            (place,): Crossed(labels[place].codes, category.factor.look_up(labels[place])[:, None])
+            for place, category in categories.items()
+        }
+        self._new_cells: list[str] = []
+
+    def crossed(self, places: tuple[int, ...]) -> Crossed:
+        if places not in self._crossed:
+            self._crossed[places] = reduce(Crossed.with_factor, (self._crossed[place,] for place in places))
+        return self._crossed[places]
+
+    def codes(self, term: str, places: tuple[int, ...], cells: Cells) -> Codes:
+        """With the cells' coefficients at the positions 0, 1, ..."""
+        codes, combinations = self.crossed(places)
+        lookup, shares = cells.look_up(combinations, [self.categories[place].factor for place in places])
+        if len(places) > 1 and (is_new := (lookup <= UNSEEN) & (combinations >= 0).all(axis=1)).any():
+            count = int(np.count_nonzero(is_new[codes]))
+            self._new_cells.append(f"term {term!r} has new combinations in {counted(count, 'row')}")
+        return Codes(codes, lookup, np.arange(cells.width), shares)
+
+    def write_contrasts(self, place: int, out: Array) -> None:
+        codes, combinations = self._crossed[place,]
+        self.categories[place].contrasts[:, np.maximum(combinations[:, 0], -1)].take(codes, axis=1, out=out)
+
+    def describe_unseen(self) -> list[str]:
+        """Unseen labels, and the combinations of seen ones that `codes` did not find among the cells."""
+        found = (
+            category.factor.describe_unseen(self._labels[place], self._crossed[place,].combinations[:, 0])
+            for place, category in self.categories.items()
+        )
+        return [*filter(None, found), *self._new_cells]
