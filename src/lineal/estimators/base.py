@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.metaestimators import available_if
 
+from lineal.estimators.export_methods import ExportMethods
 from lineal.estimators.inference_methods import InferenceMethods
 from lineal.estimators.original_scale import OriginalScale
 from lineal.estimators.parameters import OWN_SOLVERS, check_parameters, single
@@ -71,7 +72,7 @@ class Fit(NamedTuple):
 
 
 @with_parameters
-class LinearEstimator(InferenceMethods, OriginalScale, BaseEstimator):
+class LinearEstimator(ExportMethods, InferenceMethods, OriginalScale, BaseEstimator):
     """A subclass says what its response, penalty and strength are, and how it shapes its attributes."""
 
     fit_intercept: bool = True

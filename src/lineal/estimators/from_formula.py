@@ -204,6 +204,10 @@ def _classifier(frame: Frame, family: Any, alpha: Any, options: dict[str, Any]) 
             raise ValueError(
                 f"The binomial family takes two classes, and the response has {listing(classes.tolist())}."
             )
+    if "exposure" in options:
+        raise ValueError(
+            "With labels, put the exposure in the formula as offset(log(...)), with link='cloglog'."
+        )
     if not (code := _taken(options, _CODE_OPTIONS)):
         return _logistic(frame, alpha, options)
     if (scheme := options.pop("multi_class", "ecoc")) not in ("ecoc", "ovo"):

@@ -61,7 +61,7 @@ class Columns:
 
     def find(self, text: str, term: str) -> Any:
         if text not in self.by_text:
-            raise term_error(term, f"there is no column {text!r}. {suggestion(text, self.by_text)}")
+            raise term_error(term, f"there is no column {text[:200]!r}. {suggestion(text, self.by_text)}")
         return self.by_text[text]
 
 

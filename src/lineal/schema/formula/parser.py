@@ -102,7 +102,7 @@ class _Parser:
         """A whole call is one token. formulaic's own tokenizer would hand calls to Python as they are."""
         from formulaic.parser.types import Token
 
-        place, after_operand = 0, False
+        place, after_operand, waiting = 0, False, 0
         while place < len(lexemes):
             kind, value, start, _ = lexemes[place]
             stop = place + 1 if kind != "word" else _end_of_call(lexemes, place)
@@ -112,6 +112,12 @@ class _Parser:
                 problem = "an operator is missing. A name with spaces or brackets needs backticks."
                 raise self._error_at(lexemes[place - 1].start, problem)
             if kind == "symbol":
+                # formulaic takes quadratic time on a long run of operators that wait for their right side.
+                waiting = (
+                    0 if after_operand and value in "+-" else waiting + (value in ("~", "+", "-", "^", "**"))
+                )
+                if waiting > 4 * MAX_NESTING:
+                    raise self._error_at(start, f"operators nest more than {4 * MAX_NESTING} deep.")
                 yield Token(value, kind="context" if value in "()" else "operator")
             else:
                 self.operands[start] = self._operand(lexemes[place:stop])

@@ -133,7 +133,7 @@ class FormulaSchema(Schema):
         return picks[:, [[*product.dense, *product.coded].index(place) for place in product.variables]]
 
     @cached_property
-    def _positions(self) -> list[Array]:
+    def positions(self) -> list[Array]:
         """Of each term's coefficients, with a row per combination and a column per cell."""
         positions, first = [], 0
         for product, shape in zip(self.products, self.shapes, strict=True):
@@ -179,8 +179,8 @@ class FormulaSchema(Schema):
             bool(each.dense) and cells == 1
             for each, (_, cells) in zip(self.products, self.shapes, strict=True)
         ]
-        positions = [places[:, 0] for places in itertools.compress(self._positions, are_numbers)]
-        numbers = np.empty((sum(map(len, positions)), evaluator.frame.n_rows))
+        placed = [places[:, 0] for places in itertools.compress(self.positions, are_numbers)]
+        numbers = np.empty((sum(map(len, placed)), evaluator.frame.n_rows))
         factors: list[Codes] = []
         computed: dict[int, Array] = {}
 
@@ -196,7 +196,7 @@ class FormulaSchema(Schema):
             return computed[place]
 
         first = 0
-        for product, places, is_numbers in zip(self.products, self._positions, are_numbers, strict=True):
+        for product, places, is_numbers in zip(self.products, self.positions, are_numbers, strict=True):
             out = numbers[first : first + len(places) * is_numbers]
             first += len(out)
             if is_numbers and len(product.variables) == len(product.dense) == 1:
@@ -214,7 +214,7 @@ class FormulaSchema(Schema):
                 parts.append(codes.effects(np.ones(1))[None])
             for target, row in zip(out, _multiplied(parts, product.name), strict=True):
                 target[:] = row
-        return Encoded(numbers.T, np.concatenate([np.empty(0, np.intp), *positions]), factors)
+        return Encoded(numbers.T, np.concatenate([np.empty(0, np.intp), *placed]), factors)
 
 
 def numeric_columns(variables: Any) -> list[Any]:
