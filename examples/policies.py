@@ -29,6 +29,7 @@ def policies(n_rows: int = 5000, seed: int = 0) -> pl.DataFrame:
     )
     return pl.DataFrame(
         {
+            "policy": [f"SYNTHETIC-{number:05}" for number in range(1, n_rows + 1)],
             "age": age,
             "power_kw": power.astype(int),
             "thousand_km": mileage,

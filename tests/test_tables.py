@@ -248,6 +248,13 @@ def test_damage_is_named(content, message):
         read(content)
 
 
+def test_lines_are_counted_through_a_large_quoted_file():
+    text = "note,n\n" + '"one, ""two""\nthree",1\n' * 120_000
+    assert read(text)["note"].unique().to_list() == ['one, "two" three']
+    with pytest.raises(TableError, match="Line 240,002 has 3 fields"):
+        read(text + "a,2,3\n")
+
+
 def test_the_largest_sheet_is_read_with_every_digit():
     data = {(0, 0): ["x", "y"], (1, 0): [1 / 3, 1.234], (2, 0): [1e-12, 2.345]}
     content = workbook(notes={(0, 0): ["about"], (1, 0): ["this"]}, data=data)

@@ -1,38 +1,50 @@
-"""The `lineal` command."""
+"""The `lineal` command. Each command imports what it needs when it runs, so that help is instant."""
 
-from pathlib import Path
+import atexit
+import gc
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
-app = typer.Typer(add_completion=False, no_args_is_help=True)
+import lineal
+from lineal.cli.compare import compare
+from lineal.cli.fit import fit
+from lineal.cli.options import command
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+_EXAMPLES: dict[Callable[..., None], list[str]] = {
+    fit: [
+        "houses.csv --target price",
+        "claims.xlsx --formula 'claims ~ bs(age, df=5) + region' --family poisson --exposure years",
+        "fraud.parquet --target fraud --penalty lasso --costs '0,1;50,0'",
+    ],
+    compare: ["houses.csv --target price", "fraud.parquet --target fraud --rank-by average_precision"],
+}
+for function, examples in _EXAMPLES.items():
+    lines = [f"lineal {function.__name__} {example}" for example in examples]
+    app.command(epilog="\n\n".join(["Examples:", *lines]))(command(function))
 
 
-@app.callback()
-def main() -> None:
-    """Linear models for tables in files."""
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"lineal {lineal.__version__}")
+        raise typer.Exit
 
 
-@app.command()
-def fit(file: Path, target: Annotated[str, typer.Option(help="The column to predict.")]) -> None:
-    """Fit a model of one column on all the others."""
-    import lineal
-    from lineal.tables.read import read_table
-
-    try:
-        table = read_table(file)
-        if target not in table.columns:
-            raise ValueError(f"There is no column {target!r}. The columns are {table.columns}.")
-        rows = table.fill_nan(None).drop_nulls()
-        X, y = rows.drop(target), rows[target]
-        is_regression = y.dtype.is_numeric() and y.n_unique() > 2
-        model = (lineal.LinearRegression() if is_regression else lineal.LogisticRegression(None)).fit(X, y)
-    except (ValueError, OSError) as error:
-        typer.echo(f"Error: {error}", err=True)
-        raise typer.Exit(1) from None
-    typer.echo(f"{len(rows):,} rows used; {len(table) - len(rows):,} incomplete rows left out.")
-    fitted = model.model_
-    names = ["(Intercept)", *model.coef_names_]
-    for name, estimate in zip(names, [fitted.intercept, *fitted.coef], strict=True):
-        typer.echo(f"{name:<{max(map(len, names))}}  {estimate.round(6)}")
-    typer.echo(f"{'R squared' if is_regression else 'Accuracy'} in training: {model.score(X, y):.4f}")
+@app.callback(epilog="Start with: lineal fit FILE --target COLUMN")
+def main(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Linear models for tables in files: fit, compare, predict and export."""
+    # Most objects come from imports and never die. Searching them for cycles takes a fifth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)

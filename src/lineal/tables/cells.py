@@ -51,5 +51,9 @@ def without(text: pl.Series, markers: Sequence[str]) -> pl.Series:
     return text.set(text.is_in(list(markers)).fill_null(False), None)
 
 
+def holds_labels(column: pl.Series) -> bool:
+    return column.dtype in (pl.String, pl.Categorical, pl.Enum)
+
+
 def quoted(value: str) -> str:
     return repr(value if len(value) <= 60 else value[:57] + "...")

@@ -6,10 +6,11 @@ from typing import Literal
 import polars as pl
 
 from lineal.runtime.arrays import Array
-from lineal.runtime.errors import counted, warn
+from lineal.runtime.errors import counted
 from lineal.tables import dates, numbers
 from lineal.tables.cells import NO_VALUE, quoted, trimmed, without
 from lineal.tables.labels import match_levels, read_labels
+from lineal.tables.notes import note
 from lineal.tables.options import ReadOptions, TableError
 
 # What a column must be read as: numbers, dates, times of day, or labels with these levels.
@@ -29,10 +30,6 @@ class Typist:
         self._cells, self._lines, self._separator, self._options = cells, lines, separator, options
 
     def infer(self, raw: pl.Series) -> pl.Series:
-        if raw.name in self._options.categorical:
-            return in_numeric_order(read_labels(raw, self._options.na, exact=True))
-        if raw.name in self._options.numeric:
-            return self.convert(raw, "numbers")
         if (values := self._plain_numbers(raw)) is not None:
             return self._as_codes_or(raw, values)
         sample = self._values(_spread(raw.drop_nulls())).drop_nulls()
@@ -53,6 +50,13 @@ class Typist:
                 if (times := dates.read_times(text)).count() == text.count():
                     return times
         return read_labels(raw, self._options.na)
+
+    def as_labels(self, raw: pl.Series) -> pl.Series:
+        """Labels that are all numbers get that order, so that 2 comes before 10."""
+        labels = read_labels(raw, self._options.na, exact=True)
+        levels = labels.drop_nulls().unique().sort()
+        values = levels.cast(pl.Float64, strict=False)
+        return labels if values.null_count() else labels.cast(pl.Enum(levels[values.arg_sort()]))
 
     def convert(self, raw: pl.Series, wanted: Type) -> pl.Series:
         if isinstance(wanted, tuple) and all(isinstance(level, str) for level in wanted):
@@ -108,7 +112,7 @@ class Typist:
         is_code = text.str.contains(_PADDED_CODE) & (text.str.starts_with("0") | (values.abs() >= 2**53))
         if not is_code.any() or (values != values.floor()).any() or (values < 0).any():
             return values
-        warn(
+        note(
             f"Column {raw.name!r} holds codes such as {quoted(text.filter(is_code)[0])}, "
             f"so it was read as labels. If they are numbers, pass --numeric {raw.name!r}."
         )
@@ -120,14 +124,14 @@ class Typist:
         is_stray = values.is_null() & text.is_not_null()
         strays = text.filter(is_stray)
         if strays.n_unique() > 20 and len(strays) * 10 > text.count() and strays.str.contains(r"\p{L}").all():
-            warn(f"{self._describe(text, is_stray, 'numbers')} There are so many that it was read as labels.")
+            note(f"{self._describe(text, is_stray, 'numbers')} There are so many that it was read as labels.")
             return read_labels(raw, self._options.na)
         return self._finite(text, self._complete(text, values, "numbers"))
 
     def _numbers(self, text: pl.Series) -> pl.Series:
         readings = numbers.read_numbers(text)
         if readings.unit not in ("", "%"):
-            warn(f"Column {text.name!r} was read as numbers, without the unit {readings.unit!r}.")
+            note(f"Column {text.name!r} was read as numbers, without the unit {readings.unit!r}.")
         if self._separator is None and not text.str.contains(",", literal=True).any():
             return readings.point
         mark = self._options.decimal or readings.mark
@@ -145,7 +149,7 @@ class Typist:
         if not self._file_mark or (mark == ",") == has_points:  # A guess, or a mark taken for thousands.
             other = "," if mark == "." else "."
             reason = " to agree with the other columns" if self._file_mark else ""
-            warn(
+            note(
                 f"{place}, which was read as {readings.given(mark)[at]:.15g}{reason}. "
                 f"If it is {readings.given(other)[at]:.15g}, pass --decimal {other}"
             )
@@ -207,13 +211,6 @@ class Typist:
         if is_infinite.any():
             self._complete(text.set(values.is_null(), None), values.set(is_infinite, None), "finite numbers")
         return numbers.narrowed(values)
-
-
-def in_numeric_order(labels: pl.Series) -> pl.Series:
-    """Labels that are all numbers get that order, so that 2 comes before 10."""
-    levels = labels.drop_nulls().unique().sort()
-    values = levels.cast(pl.Float64, strict=False)
-    return labels if values.null_count() else labels.cast(pl.Enum(levels[values.arg_sort()]))
 
 
 def _spread(column: pl.Series) -> pl.Series:

@@ -12,12 +12,13 @@ import numpy as np
 import polars as pl
 
 from lineal.runtime.arrays import Array
-from lineal.runtime.errors import warn
 from lineal.tables.cells import Grid
+from lineal.tables.notes import note
 from lineal.tables.options import MAX_COLUMNS, ReadOptions, TableError
 
 _SEPARATORS = "\t;|,"  # The rarer in ordinary text, the earlier: a tie goes to the first.
 _SAMPLE_BYTES, _SAMPLE_ROWS = 1 << 21, 200
+_BLOCK = 1 << 20
 _NEWLINE, _QUOTE = b'\n"'
 
 
@@ -49,17 +50,10 @@ def read_delimited(content: bytes, options: ReadOptions) -> Grid:
 
 
 def _as_utf8(content: bytes, encoding: str | None) -> bytes:
-    name = (
-        encoding
-        or (
-            chardet.detect(
-                content,
-                max_bytes=len(content),
-                encoding_era=chardet.EncodingEra.MODERN_WEB,
-                prefer_superset=True,
-            )["encoding"]
-        )
-    )
+    if encoding is None and content.isascii() and b"\0" not in content:  # There is nothing to decode.
+        return content
+    scope: dict[str, Any] = {"max_bytes": len(content), "encoding_era": chardet.EncodingEra.MODERN_WEB}
+    name = encoding or chardet.detect(content, prefer_superset=True, **scope)["encoding"]
     if name is None:
         raise TableError("This is not a CSV, Parquet or Excel file. If it is text, name its --encoding.")
     try:
@@ -69,8 +63,8 @@ def _as_utf8(content: bytes, encoding: str | None) -> bytes:
     except UnicodeError as error:
         line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise TableError(f"Line {line:,} is not valid {name}. Name the file's --encoding.") from None
-    if not encoding and not name.lower().startswith("utf") and not content.isascii():
-        warn(f"The file was read as {name}. If its text looks wrong, name its --encoding.")
+    if not encoding and not name.lower().startswith("utf"):
+        note(f"The file was read as {name}. If its text looks wrong, name its --encoding.")
     return text
 
 
@@ -107,20 +101,30 @@ def _reader(lines: Any, separator: str, strict: bool = False) -> Any:
 def _records(text: bytes, separator: str) -> tuple[Array, Array] | None:
     """Each record's line and number of fields, which Polars does not tell. None for a misplaced quote."""
     characters = np.frombuffer(text, np.uint8)
-    newlines, separators = (
-        np.flatnonzero(characters == _NEWLINE),
-        np.flatnonzero(characters == ord(separator)),
-    )
-    last_lines = np.arange(len(newlines))
-    if _QUOTE in text:
-        quotes = np.flatnonzero(characters == _QUOTE)
-        outer = np.concatenate([characters[quotes[::2] - 1], characters[quotes[1::2] + 1]])
-        if len(quotes) % 2 or not np.isin(outer, [_NEWLINE, _QUOTE, ord(separator)]).all():
-            return None
-        last_lines = last_lines[np.searchsorted(quotes, newlines) % 2 == 0]
-        separators = separators[np.searchsorted(quotes, separators) % 2 == 0]
-    n_fields = np.diff(np.searchsorted(separators, newlines[last_lines]), prepend=0) + 1
-    return np.append(1, last_lines[:-1] + 2), n_fields
+    last_lines, totals = [], []
+    n_lines = n_separators = n_quotes = 0
+    for start in range(0, len(text), _BLOCK):
+        block = characters[start : start + _BLOCK]
+        newlines, separators, quotes = (
+            np.flatnonzero(block == c) for c in (_NEWLINE, ord(separator), _QUOTE)
+        )
+        ends, is_inside = np.arange(len(newlines)), n_quotes % 2
+        if len(quotes) or is_inside:
+            outer = np.concatenate([quotes[is_inside::2] - 1, quotes[1 - is_inside :: 2] + 1])
+            if not np.isin(characters[start + outer], [_NEWLINE, _QUOTE, ord(separator)]).all():
+                return None
+            ends = ends[np.searchsorted(quotes, newlines) % 2 == is_inside]
+            separators = separators[np.searchsorted(quotes, separators) % 2 == is_inside]
+        last_lines.append(n_lines + ends)
+        totals.append(n_separators + np.searchsorted(separators, newlines[ends]))
+        n_lines, n_separators, n_quotes = (
+            n_lines + len(newlines),
+            n_separators + len(separators),
+            n_quotes + len(quotes),
+        )
+    if n_quotes % 2:
+        return None
+    return np.append(1, np.concatenate(last_lines)[:-1] + 2), np.diff(np.concatenate(totals), prepend=0) + 1
 
 
 def _in_standard_form(text: bytes, separator: str) -> bytes:

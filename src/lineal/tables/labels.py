@@ -7,8 +7,9 @@ from collections.abc import Collection, Sequence
 
 import polars as pl
 
-from lineal.runtime.errors import listing, warn
+from lineal.runtime.errors import listing
 from lineal.tables.cells import MISSING, PADDING
+from lineal.tables.notes import note
 
 _MAX_LEVELS = 5000  # More are identifiers or free text, which are left as they are.
 
@@ -32,14 +33,14 @@ def read_labels(text: pl.Series, missing: Sequence[str], exact: bool = False) ->
     spellings = {cell: tidy(cell) for cell in counts["label"]}
     if "NA" not in missing and _has_na_as_code(set(spellings.values())):
         markers.remove("NA")
-        warn(f"Column {text.name!r} holds two-letter codes, so 'NA' is one too. If not, pass --na NA.")
+        note(f"Column {text.name!r} holds two-letter codes, so 'NA' is one too. If not, pass --na NA.")
     totals: dict[str, int] = defaultdict(int)
     for cell, count in counts.rows():
         if spellings[cell] not in markers:
             totals[spellings[cell]] += count
     levels = {label: label for label in totals} | ({} if exact else _merged(totals))
     if merged := [f"{label!r} as {level!r}" for label, level in sorted(levels.items()) if label != level]:
-        warn(
+        note(
             f"Column {text.name!r}: read {', '.join(merged[:5])}{' and so on' * (len(merged) > 5)}. "
             f"To keep them apart, pass --categorical {listing([text.name])}."
         )

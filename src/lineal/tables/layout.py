@@ -11,9 +11,10 @@ import numpy as np
 import polars as pl
 
 from lineal.runtime.arrays import Array
-from lineal.runtime.errors import counted, listing, warn
+from lineal.runtime.errors import counted, listing
 from lineal.tables.cells import NO_VALUE, PADDING, Grid, quoted, trimmed
 from lineal.tables.labels import tidy
+from lineal.tables.notes import note
 from lineal.tables.options import TableError
 
 _SAMPLE_CELLS, _SAMPLE_ROWS, _MAX_TITLES = 200_000, 500, 60
@@ -60,7 +61,7 @@ def find_table(grid: Grid, header: bool | None, expected: Collection[str], keep_
     cells = _take(grid.cells[:, columns], np.flatnonzero(is_data))
     cells.columns = _unique([tidy(names[j]) if names else "" for j in columns])
     if names is None and header is None:
-        warn(
+        note(
             f"The first row looks like data, so the columns are called column_1 to column_{cells.width}. "
             "If it holds their names, pass --header."
         )
@@ -269,7 +270,7 @@ def _report(grid: Grid, skipped: Array) -> None:
             for place in skipped[:4].tolist()
         ]
         more = f" and {len(skipped) - 4:,} more" if len(skipped) > 4 else ""
-        warn(f"Skipped as titles, notes or totals: {', '.join(shown)}{more}.")
+        note(f"Skipped as titles, notes or totals: {', '.join(shown)}{more}.")
 
 
 def _unique(names: Row) -> Row:
@@ -286,5 +287,5 @@ def _unique(names: Row) -> Row:
             renamed.append(name)
         result.append(name)
     if renamed:
-        warn(f"Some columns share a name, so the later ones are called {listing(renamed)}.")
+        note(f"Some columns share a name, so the later ones are called {listing(renamed)}.")
     return result

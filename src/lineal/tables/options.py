@@ -22,13 +22,9 @@ class ReadOptions:
     header: bool | None = None
     sheet: str | None = None
     na: Sequence[str] = ()
-    categorical: Sequence[str] = ()
-    numeric: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        for name in ("na", "categorical", "numeric"):
-            given = getattr(self, name) or ()
-            object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(map(str, given)))
+        object.__setattr__(self, "na", as_texts(self.na))
         separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(self.separator or "", self.separator)
         object.__setattr__(self, "separator", separator)
         if separator is not None and not (
@@ -39,6 +35,10 @@ class ReadOptions:
             raise TableError(f"--decimal must be '.' or ','; got {self.decimal!r}.")
         if self.dates not in (None, "day-first", "month-first"):
             raise TableError(f"--dates must be 'day-first' or 'month-first'; got {self.dates!r}.")
+
+
+def as_texts(given: Sequence[str] | None) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(map(str, given or ()))
 
 
 def check_size(n_bytes: int) -> None:

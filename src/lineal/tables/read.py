@@ -6,8 +6,7 @@ import os
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Any, BinaryIO
@@ -16,16 +15,24 @@ import numpy as np
 import polars as pl
 
 from lineal.runtime.errors import listing
-from lineal.tables.columns import Type, Typist, in_numeric_order
+from lineal.tables.cells import holds_labels
+from lineal.tables.columns import Type, Typist
 from lineal.tables.delimited import read_delimited
 from lineal.tables.labels import loose
 from lineal.tables.layout import find_table
-from lineal.tables.options import MAX_BYTES, ReadOptions, TableError, check_size
+from lineal.tables.options import MAX_BYTES, ReadOptions, TableError, as_texts, check_size
 
 Source = str | os.PathLike[str] | BinaryIO
 
 
-def read_table(source: Source, columns: Sequence[str] | None = None, **options: Any) -> pl.DataFrame:
+def read_table(
+    source: Source,
+    columns: Sequence[str] | None = None,
+    *,
+    categorical: Sequence[str] = (),
+    numeric: Sequence[str] = (),
+    **options: Any,
+) -> pl.DataFrame:
     """Read a CSV, TSV, Parquet or Excel file as people save it. See `docs/reading-files.md`.
 
     What is skipped or guessed is told in a warning. What is ambiguous or damaged is a `ValueError` that
@@ -52,13 +59,10 @@ def read_table(source: Source, columns: Sequence[str] | None = None, **options: 
     >>> read_table(io.BytesIO(b"price;share\\n1.234,5;12%\\nn/a;7,5%\\n")).rows()
     [(1234.5, 0.12), (None, 0.075)]
     """
-    return Table(source, ReadOptions(**options), columns or ()).typed(columns)
-
-
-def read_mentioned(source: Source, words: Collection[str] | None) -> pl.DataFrame:
-    """The columns that are among the `words` of a formula. None stands for all."""
-    table = Table(source, ReadOptions())
-    return table.typed(table.mentioned(words))
+    names = None if columns is None else as_texts(columns)
+    table = Table(source, ReadOptions(**options), names or ())
+    table.declare(as_texts(categorical), as_texts(numeric))
+    return table.typed(names)
 
 
 class Table:
@@ -68,8 +72,8 @@ class Table:
         self, source: Source, options: ReadOptions, expected: Collection[str] = (), keep_empty: bool = False
     ) -> None:
         content = _content(source)
-        self.is_text, self.separator = not content.startswith(b"PAR1"), None
-        if self.is_text:
+        self._is_text, separator = not content.startswith(b"PAR1"), None
+        if self._is_text:
             if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
                 from lineal.tables.workbook import read_workbook
 
@@ -77,16 +81,17 @@ class Table:
             else:
                 grid = read_delimited(content, options)
             self.cells, lines = find_table(grid, options.header, expected, keep_empty)
-            self.separator = grid.separator
+            separator = grid.separator
         else:
             self.cells = _read_parquet(content)
             lines = np.arange(1, self.cells.height + 1)
-        self._options = replace(
-            options,
-            categorical=[self.find(name) for name in options.categorical],
-            numeric=[self.find(name) for name in options.numeric],
-        )
-        self._typist = Typist(self.cells, lines, self.separator, self._options)
+        self._typist = Typist(self.cells, lines, separator, options)
+        self._categorical: set[str] = set()
+        self._numeric: set[str] = set()
+
+    def declare(self, categorical: Iterable[str], numeric: Iterable[str]) -> None:
+        """These columns are labels, and these numbers, whatever they look like."""
+        self._categorical, self._numeric = set(map(self.find, categorical)), set(map(self.find, numeric))
 
     @cached_property
     def names(self) -> list[str]:
@@ -122,24 +127,20 @@ class Table:
         return names
 
     def _infer(self, column: pl.Series) -> pl.Series:
-        if self.is_text:
-            return self._typist.infer(column)
-        if column.name in self._options.categorical and not _holds_labels(column):
-            return in_numeric_order(_as_text(column))
-        return self._convert(column, "numbers") if column.name in self._options.numeric else column
+        if column.name in self._categorical and (self._is_text or not holds_labels(column)):
+            return self._typist.as_labels(_as_text(column))
+        if column.name in self._numeric:
+            return self._convert(column, "numbers")
+        return self._typist.infer(column) if self._is_text else column
 
     def _convert(self, column: pl.Series, wanted: Type) -> pl.Series:
         wants_text = isinstance(wanted, tuple) and all(isinstance(level, str) for level in wanted)
-        is_converted = wants_text or _holds_labels(column)
+        is_converted = wants_text or holds_labels(column)
         return self._typist.convert(_as_text(column), wanted) if is_converted else column
 
 
 def _key(name: str) -> str:
     return re.sub(r"[\s_]", "", loose(name))
-
-
-def _holds_labels(column: pl.Series) -> bool:
-    return column.dtype in (pl.String, pl.Categorical, pl.Enum)
 
 
 def _as_text(column: pl.Series) -> pl.Series:

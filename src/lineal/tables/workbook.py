@@ -11,8 +11,9 @@ import numpy as np
 import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook
 
-from lineal.runtime.errors import listing, warn
+from lineal.runtime.errors import listing
 from lineal.tables.cells import Grid
+from lineal.tables.notes import note
 from lineal.tables.options import TableError, check_size
 
 MAX_CELLS = 100_000_000
@@ -37,7 +38,7 @@ def read_workbook(content: bytes, sheet: str | None) -> Grid:
         raise TableError(f"The workbook is damaged or protected ({error}). Save it again.") from None
     if len(filled) > 1:
         others = listing([each.name for each in filled if each is not chosen])
-        warn(f"Read the sheet {chosen.name!r}, and not {others}. Choose another with --sheet.")
+        note(f"Read the sheet {chosen.name!r}, and not {others}. Choose another with --sheet.")
     columns = [
         pl.Series(str(j), map(_as_text, cells), pl.String) for j, cells in enumerate(zip(*rows, strict=True))
     ]
