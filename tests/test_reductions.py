@@ -114,6 +114,9 @@ def test_tuned_members():
     base = LogisticRegressionCV(Cs=[1e-3, 1.0], cv=3)
     long = OneVsOneClassifier(base).fit(X, y)
     assert_members_are_separate_fits(long, X, y)
+    short = clone(base).set_params(multi_class="ovo").fit(X, y)
+    assert_allclose(short.predict_proba(X), long.predict_proba(X))
+    assert short.C_.shape == (6,)
 
 
 @pytest.mark.parametrize("face", FACES)
@@ -139,6 +142,9 @@ def test_formulas_and_incomplete_rows(face):
     expected = face(LogisticRegression()).fit(X[1:, :2], frame.y[1:])
     assert model.predict(frame).tolist() == [None, *expected.predict(X[1:, :2])]
     assert model.score(frame) == expected.score(X[1:, :2], frame.y[1:])
+    assert_allclose(
+        model.summary().coefficients.estimate.sum(), expected.coef_.sum() + expected.intercept_.sum()
+    )
 
 
 @pytest.mark.parametrize("face", FACES)
@@ -217,7 +223,7 @@ def test_generated_codes(generate, n_classes, size):
     assert len(np.unique(code, axis=0)) == n_classes
     assert len(np.unique(np.hstack([code, -code]).T, axis=0)) == 2 * code.shape[1]
     assert code.all() or generate is codes.sparse
-    assert size or codes.separation(code)[0] >= 1
+    assert codes.separation(code)[0] >= 1
 
 
 def test_generated_words_are_further_apart_than_the_best_of_many_random_ones():

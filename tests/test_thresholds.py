@@ -168,6 +168,7 @@ def test_formulas():
     expected = Moving(LogisticRegression(), "f1").fit(X, y)
     assert_allclose(model.threshold_, expected.threshold_)
     assert model.score(frame) == expected.score(X, y)
+    assert "Threshold" in str(model.summary())
 
 
 def test_a_precision_out_of_reach_is_reported():

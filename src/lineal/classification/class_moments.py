@@ -146,7 +146,9 @@ def _weights(block: Block, factors: Array) -> Array:
 def _class_sums(block: Block, n_classes: int) -> Array:
     weights = np.ones(len(block.y)) if block.weights is None else block.weights
     if isinstance(block.design, Dense):
-        return _add_up(block.design.tile(weights), block.y, n_classes)
+        rows = scale_rows(block.design._shifted(), block.weights)
+        totals = np.bincount(block.y.astype(np.intp), weights, n_classes)
+        return np.column_stack([_add_up(rows, block.y, n_classes), totals])
     indicators = np.zeros((len(weights), n_classes))
     indicators[np.arange(len(weights)), block.y.astype(np.intp)] = weights
     return block.design.rmatvec(indicators).T
@@ -155,9 +157,9 @@ def _class_sums(block: Block, n_classes: int) -> Array:
 def _add_up(values: Array, codes: Array, n_classes: int) -> Array:
     sums = np.zeros((n_classes, values.shape[1]))
     if values.flags.c_contiguous:
-        _add_rows(values, frozen(codes), sums)
+        _add_rows(frozen(values), frozen(codes), sums)
     else:
-        _add_columns(np.ascontiguousarray(values.T), frozen(codes), sums)
+        _add_columns(frozen(np.ascontiguousarray(values.T)), frozen(codes), sums)
     return sums
 
 

@@ -44,7 +44,10 @@ def dense(n_classes: int, length: int | None, random: np.random.Generator) -> Ar
     length = length or _usual_length(n_classes)
     if length >= 2 ** (n_classes - 1) - 1:
         return exhaustive(n_classes)
-    return _spread_out(n_classes, n_classes, length, length, random)
+    code = _spread_out(n_classes, n_classes, length, length, random)
+    if not separation(code)[0]:
+        raise ValueError(f"A code of length {length} is too short for {n_classes} classes. Raise code_size.")
+    return code
 
 
 def sparse(n_classes: int, length: int | None, random: np.random.Generator) -> Array:
@@ -52,12 +55,17 @@ def sparse(n_classes: int, length: int | None, random: np.random.Generator) -> A
 
     The fewer classes a problem has, the likelier it is that a plane separates its sides.
     """
-    if n_classes == 2:
-        return one_vs_one(2)
+    if n_classes == 3 and (length or 3) >= 3:
+        return np.hstack([one_vs_one(3), exhaustive(3)])[:, :length]
     pairs, limit = math.comb(n_classes, 2), length or _LONGEST_SPARSE * n_classes
     length = length or min(max(_usual_length(n_classes), math.ceil(pairs / 2)), limit)
     members = next((size for size in range(3, n_classes) if size * size // 4 * length >= pairs), n_classes)
-    return _spread_out(n_classes, members, length, limit, random)
+    while members < n_classes:
+        code = _spread_out(n_classes, members, length, limit, random)
+        if separation(code)[0]:
+            return code
+        members += 1 + members // 8
+    return dense(n_classes, length, random)
 
 
 def given_code(matrix: Any, classes: Array) -> Array:
@@ -121,13 +129,12 @@ def _spread_out(n_classes: int, members: int, length: int, limit: int, random: n
     columns: dict[bytes, Array] = {}
     failures, least = 0, 0.0
     while failures < 200 and len(columns) < (length if least else limit):
-        if failures < 3:
-            column = _greedy_column(urgency, members, random)
-        else:  # The best columns are taken, as happens with few classes.
-            column = np.zeros(n_classes, np.int8)
-            size = (
-                n_classes if members == n_classes > 3 else random.integers(2 + (n_classes > 3), members + 1)
-            )
+        if failures < 30:  # With few classes the best column may be taken; more noise finds the next best.
+            column = _greedy_column(urgency, members, random.lognormal(0, 0.03 * (1 + failures), n_classes))
+        else:
+            column, size = np.zeros(n_classes, np.int8), members
+            if members < n_classes:
+                size = int(random.integers(2, members + 1))
             column[random.permutation(n_classes)[:size]] = random.choice([-1, 1], size)
         positive, negative = np.flatnonzero(column > 0), np.flatnonzero(column < 0)
         key = (column * column[np.argmax(column != 0)]).tobytes()  # The same for a column's complement.
@@ -140,15 +147,11 @@ def _spread_out(n_classes: int, members: int, length: int, limit: int, random: n
             urgency[cells] *= 0.25
         if (lowest := distance.min()) > least:
             urgency, least = 4.0 * urgency, lowest
-    code = np.stack(list(columns.values()), axis=1)
-    if len({word.tobytes() for word in code}) < n_classes or not code.any(axis=1).all():
-        raise ValueError(f"A code of length {length} is too short for {n_classes} classes. Raise code_size.")
-    return code
+    return np.stack(list(columns.values()), axis=1)
 
 
-def _greedy_column(urgency: Array, members: int, random: np.random.Generator) -> Array:
+def _greedy_column(urgency: Array, members: int, noise: Array) -> Array:
     """Classes join the two sides in turn, each time the one that gains most by being opposed to the other."""
-    noise = random.uniform(1.0, 1.1, len(urgency))
     column = np.zeros(len(urgency), np.int8)
     pull = np.zeros((2, len(urgency)))  # Towards each side, from the members of the other.
     chosen = int((urgency.sum(axis=1) * noise).argmax())

@@ -10,7 +10,6 @@ import numpy as np
 from lineal.runtime.arrays import Array
 from lineal.runtime.elementwise import exp
 from lineal.runtime.jit import kernel
-from lineal.runtime.threads import spans
 from lineal.solvers.stacked_cholesky import solve_stack
 
 _CACHED_ENTRIES = 50_000
@@ -33,12 +32,15 @@ class Coupling:
         """A row of class probabilities for each row of log odds."""
         size, n_pairs = self._n_classes, self._n_classes * (self._n_classes + 1) // 2
         result = np.empty((len(margins), size))
-        for start, stop in spans(len(margins), max(32, min(1024, _CACHED_ENTRIES // n_pairs))):
-            packed, solution = np.empty((n_pairs, stop - start)), np.ones((size, stop - start))
-            scratch = np.empty((2, stop - start))
-            _normal_equations(margins[start:stop], *self._members, size, self._ridge, scratch, packed)
+        step = max(16, _CACHED_ENTRIES // n_pairs // 16 * 16)  # Whole SIMD vectors, with no scalar tail.
+        memory = np.empty(n_pairs * min(step, len(margins)))
+        for start in range(0, len(margins), step):
+            part = margins[start : start + step]
+            packed = memory[: n_pairs * len(part)].reshape(n_pairs, -1)
+            solution, scratch = np.ones((size, len(part))), np.empty((2, len(part)))
+            _normal_equations(part, *self._members, size, self._ridge, scratch, packed)
             solve_stack(packed, solution)
-            _make_positive(solution, scratch, result[start:stop])
+            _make_positive(solution, scratch, result[start : start + step])
         return result
 
 
@@ -61,13 +63,12 @@ def _normal_equations(
     for k in range(size):
         for s in range(count):
             out[k * size - k * (k - 1) // 2, s] += ridge
-    negative, positive = terms[0], terms[1]
+    negative, positive = terms[0], terms[1]  # What multiplies p on each side: -r, and 1 - r.
     for problem in range(margins.shape[1]):
         for s in range(count):
             positive[s] = margins[s, problem]
         for s in range(count):
-            positive[s] = 1.0 / (1.0 + exp(min(max(positive[s], -100.0), 100.0)))
-        for s in range(count):
+            positive[s] = 1.0 / (1.0 + exp(positive[s]))
             negative[s] = positive[s] - 1.0
         for first in range(starts[problem], starts[problem + 1]):
             k, a = members[first], terms[(sides[first] + 1) // 2]

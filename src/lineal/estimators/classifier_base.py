@@ -17,7 +17,8 @@ from lineal.losses.links import Logit
 from lineal.model import LinearModel, choose_labels
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import listing, warn
-from lineal.schema.arrays import as_floats, as_weights
+from lineal.schema.arrays import as_floats, as_weights, check_length, is_sparse
+from lineal.schema.columns import is_column
 from lineal.schema.labels import encode_labels
 
 NO_OFFSET = "An offset belongs to one binary problem, so a reduction to several cannot take one."
@@ -147,15 +148,36 @@ class ProbabilisticClassifier(LinearClassifier):
         return decoder
 
 
+def plain_summary(
+    title: str, model: LinearModel, outputs: list[Any] | None, facts: dict[str, Any], options: dict[str, Any]
+) -> Any:
+    """For a model without a likelihood. It needs no rows, and cannot honour a request for errors."""
+    from lineal.inference.summary import Summary
+
+    if asked := [name for name in ("cov", "cluster") if options.get(name) is not None]:
+        raise ValueError(f"This model has no standard errors, so {listing(asked)} cannot apply.")
+    estimates = np.vstack([np.ravel(model.intercept), model.coef.reshape(len(model.coef), -1)])
+    return Summary.of_estimates(
+        title, ["(Intercept)", *model.schema.coefficient_names], estimates, outputs, facts
+    )
+
+
 def labels_at(classes: Array, choices: Array) -> Array:
     """From class numbers that are NaN for incomplete rows."""
     return choose_labels(classes, np.nan_to_num(choices).astype(np.intp), choices)
 
 
 def accuracy(predicted: Any, rows: Rows, y: Any) -> float:
-    if rows.kept is not None:
-        y, predicted = (_safe_indexing(each, rows.kept) for each in (y, predicted))
-        y, predicted = (np.asarray(each).tolist() for each in (y, predicted))
+    """`y` and `predicted` hold all rows, and may be null in those that do not count."""
+    kept = slice(None) if rows.kept is None else rows.kept
+    if not is_sparse(y) and np.ndim(predicted) == 1 and np.ndim(y) == 1:
+        check_length(len(y), rows.n_rows, "y")
+        classes, codes = encode_labels(y if is_column(y) else np.asarray(y), rows.kept)
+        y, predicted = classes[codes], predicted[kept]
+        if predicted.dtype == object:
+            predicted = np.array(predicted.tolist())
+    elif rows.kept is not None:
+        y, predicted = _safe_indexing(y, kept), predicted[kept]
     return float(accuracy_score(y, predicted, sample_weight=rows.weights))
 
 
@@ -168,7 +190,7 @@ def any_rows(X: Any, sample_weight: Any = None) -> Rows:
 
 def labelled_rows(fitted: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Rows, Any]:
     """The rows that count, and y for all rows. Our estimators may find y and weights among the columns."""
-    inner = innermost(fitted)
+    inner = fitted.estimators_[0] if hasattr(fitted, "decoder_") else fitted
     return (
         inner._scored(X, y, sample_weight)
         if isinstance(inner, LinearEstimator)
@@ -176,16 +198,10 @@ def labelled_rows(fitted: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Rows
     )
 
 
-def innermost(fitted: Any) -> Any:
-    """A reduction of our linear classifiers reads X as any of its members does."""
-    return fitted.estimators_[0] if hasattr(fitted, "decoder_") else fitted
-
-
 def require_labels(wrapper: Any, y: Any) -> None:
-    has_formula = any(
-        name.endswith("formula") and value is not None for name, value in wrapper.get_params().items()
-    )
-    if y is None and not has_formula:
+    if y is None and not any(
+        name.endswith("formula") and value for name, value in wrapper.get_params().items()
+    ):
         raise ValueError(f"{type(wrapper).__name__} requires y to be passed, but the target y is None.")
 
 

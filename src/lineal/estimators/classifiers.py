@@ -85,7 +85,7 @@ class Logistic(ProbabilisticClassifier, GeneralPenalty):
     def summary(self, *arguments: Any, **options: Any) -> Any:
         """Coefficients and their inference; after a reduction, the coefficients of each binary problem."""
         if "decoder_" in vars(self):
-            return members.summary(self, self.model_)
+            return members.summary(self, self.model_, options)
         return super().summary(*arguments, **options)
 
     def _l1_ratio(self, given: Any) -> Any:

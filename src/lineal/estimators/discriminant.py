@@ -6,13 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import TransformerMixin, clone
+from sklearn.exceptions import ConvergenceWarning
 
 from lineal.classification.class_moments import ClassMoments, split_by_class
 from lineal.classification.discriminant import Directions, discriminant, forms_covariance, solve_directions
 from lineal.classification.rows import dense_rows
 from lineal.classification.shrinkage import shrunk
 from lineal.estimators.base import Training, with_parameters
-from lineal.estimators.classifier_base import ProbabilisticClassifier, read_shares
+from lineal.estimators.classifier_base import ProbabilisticClassifier, plain_summary, read_shares
 from lineal.estimators.parameters import check_parameters
 from lineal.losses.links import IDENTITY
 from lineal.runtime.arrays import Array
@@ -95,15 +96,12 @@ class LinearDiscriminantAnalysis(TransformerMixin, ProbabilisticClassifier):
         projection = model._replace(coef=scalings, intercept=-np.dot(self.xbar_, scalings), link=IDENTITY)
         return projection.linear_predictor(X)
 
-    def summary(self) -> Any:
+    def summary(self, *rows: Any, **options: Any) -> Any:
         """The coefficients of the discriminant functions."""
-        from lineal.inference.summary import Summary
-
-        names = ["(Intercept)", *self.coef_names_]
+        model = self.model_
         facts = {"Priors": ", ".join(f"{prior:.4g}" for prior in self.priors_), "Shrinkage": self.shrinkage_}
         outputs = self.classes_.tolist() if len(self.classes_) > 2 else None
-        estimates = np.vstack([self.intercept_, self.coef_.T])
-        return Summary.of_estimates("Linear discriminant analysis", names, estimates, outputs, facts, [])
+        return plain_summary("Linear discriminant analysis", model, outputs, facts, options)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the columns that `transform` returns."""
@@ -205,5 +203,8 @@ class LinearDiscriminantAnalysis(TransformerMixin, ProbabilisticClassifier):
                 SeparationWarning,
             )
         if not directions.converged:
-            warn("The covariance is too close to singular for an accurate solve. Use more shrinkage.")
+            warn(
+                "The covariance is too close to singular for an accurate solve. Use more shrinkage.",
+                ConvergenceWarning,
+            )
         return aliased, separated

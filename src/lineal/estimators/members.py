@@ -12,7 +12,7 @@ from lineal.classification import codes
 from lineal.classification.decoding import log_odds
 from lineal.classification.dichotomies import Dichotomies, solve_together
 from lineal.estimators.base import Fit, Response, Training
-from lineal.estimators.classifier_base import NO_OFFSET
+from lineal.estimators.classifier_base import NO_OFFSET, plain_summary
 from lineal.estimators.responses import class_factors, read_labels, read_numbers, weigh_classes
 from lineal.fitting.rows import Rows
 from lineal.losses.loss import SQUARED_ERROR
@@ -105,6 +105,7 @@ def prepare(
 
     reader = copy.copy(template)
     reader._response = respond
+    template.formula = None  # The schema holds it, and members need no statistics of their own.
     return template, reader._prepare(X, y, sample_weight, None, None, template._is_penalised()), found[-1]
 
 
@@ -112,9 +113,7 @@ def stacked(fitted: list[Any]) -> tuple[Array, Array]:
     return np.vstack([each.coef_ for each in fitted]), np.hstack([each.intercept_ for each in fitted])
 
 
-def summary(reduction: Any, model: LinearModel) -> Any:
-    from lineal.inference.summary import Summary
-
+def summary(reduction: Any, model: LinearModel, options: dict[str, Any]) -> Any:
     classes, decoder = reduction.classes_, reduction.decoder_
 
     def side(is_member: Array) -> str:
@@ -122,14 +121,9 @@ def summary(reduction: Any, model: LinearModel) -> Any:
         return "rest" if is_rest else ", ".join(map(str, classes[is_member]))
 
     problems = [f"{side(column > 0)} vs {side(column < 0)}" for column in decoder.code.T]
-    return Summary.of_estimates(
-        f"{type(reduction).__name__} ({decoder.scheme})",
-        ["(Intercept)", *model.schema.coefficient_names],
-        np.vstack([model.intercept, model.coef]),
-        classes.tolist() if decoder.scheme == "multilabel" else problems,
-        {"Classes": len(classes), "Binary problems": model.coef.shape[1]},
-        [],
-    )
+    outputs = classes.tolist() if decoder.scheme == "multilabel" else problems
+    facts = {"Classes": len(classes), "Binary problems": len(outputs)}
+    return plain_summary(f"{type(reduction).__name__} ({decoder.scheme})", model, outputs, facts, options)
 
 
 def fit_own(template: Any, training: Training, dichotomies: Dichotomies) -> list[Any]:

@@ -24,6 +24,7 @@ from lineal.estimators.classifier_base import (
     require_labels,
     stream_classes,
 )
+from lineal.estimators.export_methods import ExportMethods
 from lineal.estimators.parameters import check_parameters
 from lineal.estimators.responses import read_labels
 from lineal.losses.loss import SQUARED_ERROR
@@ -39,7 +40,7 @@ def _base_has(method: str) -> Any:
 
 
 @with_parameters
-class Reduction(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
+class Reduction(ExportMethods, MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     """A face says which code it uses. With one of our linear classifiers as the base, it is linear too."""
 
     estimator: Any = field(kw_only=False)
@@ -62,6 +63,8 @@ class Reduction(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
                 )
                 self._keep(members.fit_own(template, training, dichotomies), training.response, dichotomies)
             self.coef_, self.intercept_ = members.stacked(self.estimators_)
+            if self.estimator.formula is not None:
+                self.formula_ = self.estimator.formula
             return self
         rows = any_rows(X, sample_weight)
         response, dichotomies = self._code().problems(y, rows)
@@ -124,15 +127,21 @@ class Reduction(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         """The accuracy."""
         return accuracy(self.predict(X), *labelled_rows(self, X, y, sample_weight))
 
-    def summary(self) -> Any:
+    def summary(self, *rows: Any, **options: Any) -> Any:
         """With a linear base of ours: the coefficients of each binary problem."""
-        return members.summary(self, self.model_)
+        return members.summary(self, self.model_, options)
 
     @property
     def model_(self) -> LinearModel:
         """With a linear base of ours: all binary problems as one model, for `decoder_` to read."""
-        check_is_fitted(self, "coef_")
+        check_is_fitted(self)
+        if not hasattr(self, "coef_"):
+            raise AttributeError("Only a reduction fitted on one of lineal's classifiers is a linear model.")
         return self.estimators_[0].model_._replace(coef=self.coef_.T, intercept=self.intercept_)
+
+    @property
+    def coef_names_(self) -> list[str]:
+        return self.model_.schema.coefficient_names
 
     def _apply(self, X: Any, step: Step) -> Array:
         if hasattr(self, "coef_"):
@@ -142,7 +151,11 @@ class Reduction(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         margins = np.empty((rows.n_rows, len(columns)))
         for index, (member, chosen) in enumerate(zip(self.estimators_, columns, strict=True)):
             margins[:, index] = members.margin(member, members.with_columns(X, chosen), rows.n_rows)
-        return step(margins)
+        complete = np.flatnonzero(~np.isnan(margins).any(axis=1))  # Our bases answer NaN for incomplete rows.
+        values = step(margins[complete])
+        result = np.full((rows.n_rows, *values.shape[1:]), np.nan)
+        result[complete] = values
+        return result
 
     def _check_parameters(self) -> None:
         check_parameters(self)
@@ -162,7 +175,7 @@ class Reduction(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         self.code_book_ = codes.one_vs_rest(self.n_classes_) if self.multilabel_ else dichotomies.code
         scheme = "multilabel" if self.multilabel_ else self._scheme
         self.decoder_ = Decoder(self.code_book_, scheme, getattr(self, "decoding", "probability"))
-        for name in ("n_features_in_", "feature_names_in_", "formula_", "n_dropped_"):
+        for name in ("n_features_in_", "feature_names_in_", "n_dropped_"):
             if (owner := next((each for each in fitted if hasattr(each, name)), None)) is not None:
                 setattr(self, name, getattr(owner, name))
 

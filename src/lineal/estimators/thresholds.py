@@ -14,6 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from lineal.classification import decisions
 from lineal.estimators.base import with_parameters
 from lineal.estimators.classifier_base import accuracy, any_rows, labelled_rows, read_shares, require_labels
+from lineal.estimators.export_methods import ExportMethods
+from lineal.estimators.members import is_pairwise, with_columns
 from lineal.estimators.rebalancing import assumed_shares
 from lineal.estimators.responses import read_labels
 from lineal.fitting.rows import Rows
@@ -22,19 +24,15 @@ from lineal.runtime.arrays import Array
 from lineal.runtime.errors import listing, warn
 from lineal.schema.arrays import as_floats
 
-_FORWARDED = (
-    "anova",
-    "influence",
-    "coef_names_",
-    "formula_",
-    "n_dropped_",
-    "n_features_in_",
-    "feature_names_in_",
-)
+_FORWARDED = {
+    *("anova", "bootstrap", "hypothesis", "influence", "marginal_effects", "residuals", "variance_inflation"),
+    *("compare", "predict_interval"),
+    *("coef_names_", "feature_names_in_", "formula_", "n_dropped_", "n_features_in_"),
+}
 
 
 @with_parameters
-class ThresholdMovingClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
+class ThresholdMovingClassifier(ExportMethods, MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     """Moves the decisions of a probabilistic classifier, and keeps its probabilities calibrated.
 
     Any class weights, priors or resampling in `estimator` are first undone, so nothing is corrected twice.
@@ -171,6 +169,10 @@ class ThresholdMovingClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimat
 
     def __getattr__(self, name: str) -> Any:
         if name in _FORWARDED and "estimator_" in vars(self):
+            if name in ("predict_interval", "marginal_effects") and np.ptp(self.correction_) > 1e-12:
+                raise AttributeError(
+                    f"{name} would not describe the corrected probabilities. Ask estimator_."
+                )
             return getattr(self.estimator_, name)
         return object.__getattribute__(self, name)
 
@@ -241,14 +243,12 @@ class ThresholdMovingClassifier(MetaEstimatorMixin, ClassifierMixin, BaseEstimat
         for train, test in splitter.split(strata[:, None], strata, groups):
             train, test = train[places[train] >= 0], test[places[test] >= 0]
             labels = None if y is None else classes[strata[train]]
+            X = with_columns(given.X, train if is_pairwise(self.estimator) else None)
             model = _fit(
-                self.estimator,
-                _safe_indexing(given.X, train),
-                labels,
-                None if weights is None else weights[train],
+                self.estimator, _safe_indexing(X, train), labels, None if weights is None else weights[train]
             )
             part = np.zeros((len(test), len(classes)))
-            part[:, np.searchsorted(classes, model.classes_)] = _probabilities(model, given.X, test)
+            part[:, np.searchsorted(classes, model.classes_)] = _probabilities(model, X, test)
             tested.append(places[test])
             parts.append(part)
         return np.concatenate(tested), np.vstack(parts)
