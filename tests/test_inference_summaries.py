@@ -306,14 +306,24 @@ def test_a_refit_forgets_the_statistics():
     model = lineal.fit("y ~ x", data)
     assert model.fit(data.head(50), None).summary().n_obs == 50
     model.set_params(formula=None).fit(data[["x"]], data["y"])
+    assert without_errors(model.summary()) == ["(Intercept)", "x"]
+    assert "summary(X, y)" in str(model.summary())
     with pytest.raises(ValueError, match=r"summary\(X, y\)"):
-        model.summary()
+        model.predict_interval(data)
+
+
+@pytest.mark.parametrize("options", [{"estimator": "lda"}, {"multi_class": "ovr"}], ids=str)
+def test_a_model_without_a_likelihood_is_not_taken_for_a_multinomial_one(options):
+    model = lineal.fit("kind ~ y", table(), **options)
+    assert model.summary().coefficients["std_error"].isna().all()
+    with pytest.raises(ValueError, match="only summary"):
+        model.anova(table())
 
 
 @pytest.mark.parametrize(
     ("ask", "message"),
     [
-        (lambda model, data: model.summary(cov="HC3"), "need the rows"),
+        (lambda model, data: model.summary(cov="HC3"), "needs the rows"),
         (lambda model, data: model.summary(data, cov="HC9"), "cov must be one of"),
         (lambda model, data: model.summary(level=95), "level must lie"),
         (lambda model, data: model.summary(data.head(150)), "not fitted on these rows"),

@@ -59,6 +59,11 @@ class Inquiry:
 
     def __post_init__(self) -> None:
         self.model = self.estimator.model_
+        if hasattr(self.estimator, "decoder_") or hasattr(self.estimator, "priors_"):
+            raise ValueError(
+                "Discriminant analysis and reductions to binary problems have only summary(). For errors, "
+                "tests and diagnostics, fit a logistic or multinomial model."
+            )
         self.weight_kind = self.weight_kind or self.estimator._weight_kind
         if self.weight_kind not in ("precision", "frequency"):
             raise ValueError(f"weight_kind must be 'precision' or 'frequency'; got {self.weight_kind!r}.")
@@ -73,8 +78,12 @@ class Inquiry:
 
     @_on_own_threads
     def summary(self, level: float) -> Summary:
-        statistics = self._stored if self.X is None else self._statistics
-        return describe(self.estimator).summary(statistics, level)
+        description = describe(self.estimator)
+        if self.X is not None or self.cov is not None or self.cluster is not None:
+            return description.summary(self._statistics, level)
+        if hasattr(self.estimator, "statistics_"):
+            return description.summary(self.estimator.statistics_, level)
+        return description.bare_summary()
 
     @_on_own_threads
     def anova(self, test: str) -> "pandas.DataFrame":
@@ -100,7 +109,7 @@ class Inquiry:
     def marginal_effects(self, columns: Any, level: float) -> "pandas.DataFrame":
         fitted, description = self.fitted, describe(self.estimator)
         is_stored = hasattr(self.estimator, "statistics_") and self.cov is None and self.cluster is None
-        (statistics,) = self._stored if is_stored else self._statistics
+        (statistics,) = self.estimator.statistics_ if is_stored else self._statistics
         estimates = description.estimates(statistics, statistics.is_penalised)
         columns = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
         rows = self.training.response.rows
@@ -213,17 +222,6 @@ class Inquiry:
     @cached_property
     def _statistics(self) -> list[Statistics]:
         return [analyse(part, self.errors) for part in self.parts]
-
-    @property
-    def _stored(self) -> tuple[Statistics, ...]:
-        if self.cov is not None or self.cluster is not None:
-            raise ValueError("cov= and cluster= need the rows that the model was fitted on: pass them first.")
-        if not hasattr(self.estimator, "statistics_"):
-            raise ValueError(
-                f"{type(self.estimator).__name__}.fit keeps nothing for inference. Call summary(X, y) "
-                "with the training rows, and give predict_interval that as summary=; or use lineal.fit."
-            )
-        return self.estimator.statistics_
 
     def _by_row(self, values: Array) -> Array:
         rows = self.training.response.rows

@@ -74,6 +74,11 @@ class Description:
             self._title(), estimates, figures, facts, notes, level, self._ratio(statistics), likelihood
         )
 
+    def bare_summary(self) -> Summary:
+        """Of a model that kept nothing for it, and was not given its rows."""
+        note = "For standard errors and measures of fit, pass the training rows: summary(X, y)."
+        return Summary(self._title(), self.estimates(None, "Penalty" in self.facts), {}, self.facts, (note,))
+
     def _title(self) -> str:
         family, link = self.family, self.link
         link_name = next((name for name, known in LINKS.items() if known == link), None)

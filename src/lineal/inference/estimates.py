@@ -101,8 +101,9 @@ class Estimates:
     def required_covariance(self) -> Covariance:
         if self.covariance is None:
             raise ValueError(
-                "This model has no standard errors: it has a penalty or bounds, or too many coefficients. "
-                "Fit it without them, or use bootstrap."
+                "There are no standard errors here. Under a penalty or bounds, or with too many coefficients, "
+                "use bootstrap. A model that is not from lineal.fit needs its rows: call summary(X, y), and "
+                "pass that to predict_interval as summary=."
             )
         return self.covariance
 
