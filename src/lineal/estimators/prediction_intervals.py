@@ -26,8 +26,8 @@ _KINDS = ("confidence", "prediction", "link")
 def intervals(
     estimator: Any, summary: Summary, given: Given, kind: str, level: float, original: bool
 ) -> "pandas.DataFrame":
-    model, description, estimates = estimator.model_, describe(estimator), summary.estimates
-    df = estimates.required_covariance().df
+    estimates, df = summary.estimates, summary.estimates.required_covariance().df
+    model, description = estimator.model_, describe(estimator)
     if kind not in _KINDS:
         raise ValueError(f"kind must be one of {listing(_KINDS)}; got {kind!r}.")
     if summary.likelihood is None:
