@@ -146,6 +146,15 @@ def test_collinear_columns_cost_only_their_own_errors(options):
     assert band.loc[1, ["lower", "upper"]].isna().all()
 
 
+@pytest.mark.filterwarnings("ignore::lineal.CollinearityWarning")
+def test_an_empty_column_of_a_wide_term_has_no_error():
+    data = table(700).assign(shop=lambda data: data.index % 70)
+    model = lineal.fit("y ~ C(shop):x", data.assign(x=data["x"] * (data["shop"] != 3)))
+    assert without_errors(model.summary()) == ["C(shop)[3]:x"]
+    assert "'C(shop)[3]:x'" in model.summary().notes[0]
+    assert (model.predict_interval(data)["upper"].isna() == (data["shop"] == 3)).all()
+
+
 def test_the_intercept_can_be_collinear_too():
     data = table().assign(rest=lambda data: 100 - data["x"])
     with pytest.warns(lineal.CollinearityWarning):

@@ -122,7 +122,7 @@ class Inquiry:
         if kind not in influence.PLAIN_RESIDUALS:
             kinds = listing(influence.PLAIN_RESIDUALS + influence.SCALED_RESIDUALS)
             raise ValueError(f"kind must be one of {kinds}; got {kind!r}.")
-        self.unseen = self.estimator.unseen
+        self.unseen = self.estimator.unseen  # These need no design, so they can take new levels.
         parts = [influence.plain_residuals(part, kind) for part in self.parts]
         return self._by_row(parts[0] if len(parts) == 1 else np.column_stack(parts))
 
@@ -219,7 +219,7 @@ class Inquiry:
         source = self.estimator._weighted(training, training.problem.source)
         return training._replace(problem=replace(training.problem, source=source))
 
-    @cached_property
+    @property
     def _statistics(self) -> list[Statistics]:
         return [analyse(part, self.errors) for part in self.parts]
 

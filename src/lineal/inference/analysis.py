@@ -86,7 +86,7 @@ def _covariance(fitted: Fitted, information: Information, measures: Measures, er
             factor, df = (n_obs - 1) / df_residual if errors.kind == "HC1" else None, min(counts.values()) - 1
             parts = sandwich.by_cluster(fitted, inverse, list(errors.clusters.values()), factor)
         else:
-            factor = n_obs / df_residual if errors.kind == "HC1" else df_residual / df_residual
+            factor = n_obs / df_residual if errors.kind == "HC1" else 1.0
             power = sandwich.LEVERAGE_POWERS[errors.kind]
             parts = sandwich.by_row(
                 fitted, inverse, information.hessian.skip, power, factor, measures.dispersion
@@ -101,6 +101,8 @@ def _covariance(fitted: Fitted, information: Information, measures: Measures, er
         scores = shared[0]
         shape = scores.shape[0], len(root)
         shared = type(scores)((scores.data, levels[scores.indices], scores.indptr), shape=shape), shared[1]
+    if np.isnan(df_residual) and (measures.has_dispersion or partner is not None):
+        own[:] = np.nan  # The residuals are all zero, and say nothing of the errors.
     return Covariance(name, df, root, own, _null(fitted, inverse.null), is_void, partner, shared)
 
 

@@ -1,5 +1,6 @@
 """Type II tests: each term after all others, except the interactions that contain it."""
 
+import itertools
 from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 
 from lineal.fitting.routes import solve_path
 from lineal.fitting.settings import Settings
-from lineal.inference.estimates import MAX_TESTED, Estimates, Test
+from lineal.inference.estimates import MAX_TESTED, Estimates, Test, chi_square
 from lineal.inference.fitted import Fitted
 from lineal.inference.information import (
     Information,
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 
     from lineal.schema.schema import Term
 
+_FEW = 64
+
 
 class _Smaller(NamedTuple):
     """A model without some terms."""
@@ -42,6 +45,7 @@ def by_refitting(
     fitted: Fitted, information: Information, measures: Measures, terms: Sequence["Term"], as_f: bool
 ) -> "pandas.DataFrame":
     """Likelihood-ratio tests, or F tests."""
+    inverse, is_quadratic = information.inverse, fitted.loss.is_quadratic
 
     @cache
     def without(dropped: tuple[int, ...]) -> _Smaller:
@@ -49,19 +53,29 @@ def by_refitting(
             return _Smaller(fitted.coef, information.df, measures.deviance)
         return _fit_without(fitted, information, _positions(terms, dropped))
 
-    gains, tests = [], []
-    for containing, with_term in _pairs(terms):
+    def drop(containing: tuple[int, ...], with_term: tuple[int, ...]) -> tuple[float, float]:
+        """The rise in deviance, and its degrees of freedom."""
+        if is_quadratic and not containing:
+            columns = fitted.columns(_positions(terms, with_term))
+            if len(columns) <= _FEW and not inverse.null[columns].any():
+                # Wald's statistic is then the same, and needs no smaller model.
+                gain = chi_square(fitted.coef[columns], inverse.covariance(columns))
+                if not np.isnan(gain) and (len(columns) == 1 or not inverse.is_ill_conditioned):
+                    return gain, len(columns)
         larger, smaller = without(containing), without(with_term)
-        gain = smaller.deviance - larger.deviance
-        if fitted.loss.is_quadratic:
-            change = (smaller.coef - larger.coef)[:, None]
-            gain = np.vdot(change, times(information.hessian, change, information.inverse.is_ill_conditioned))
-        df = larger.df - smaller.df
+        if not is_quadratic:
+            return smaller.deviance - larger.deviance, larger.df - smaller.df
+        change = (smaller.coef - larger.coef)[:, None]
+        image = times(information.hessian, change, inverse.is_ill_conditioned)
+        return np.vdot(change, image), larger.df - smaller.df
+
+    gains, tests = [], []
+    for gain, df in itertools.starmap(drop, _pairs(terms)):
         gains.append(max(float(gain), 0.0) if df else 0.0)
         tests.append(
             Test.of(np.divide(gain, measures.dispersion), df, measures.df_residual if as_f else None)
         )
-    return by_term(terms, {"sum_sq" if fitted.loss.is_quadratic else "deviance": gains, **_columns(tests)})
+    return by_term(terms, {"sum_sq" if is_quadratic else "deviance": gains, **_columns(tests)})
 
 
 def by_wald(estimates: Estimates, terms: Sequence["Term"]) -> "pandas.DataFrame":

@@ -57,8 +57,10 @@ def _check_comparable(summaries: Sequence["Summary"]) -> Likelihood:
     if len(summaries) < 2:
         raise ValueError("compare needs another model.")
     if len(likelihoods) < len(summaries):
-        raise ValueError("compare takes models of one response, without a penalty or bounds: from lineal.fit, or else "
-            "as summary(X, y).")
+        raise ValueError(
+            "compare takes models of one response, without a penalty or bounds: from lineal.fit, or else "
+            "as summary(X, y)."
+        )
     if any(summary.estimates.required_covariance().name != "classical" for summary in summaries):
         raise ValueError("compare rests on the likelihood. With robust errors, use hypothesis or anova.")
     first = likelihoods[0]

@@ -1,5 +1,6 @@
 """What a summary says of a model: which facts, under which names, and with which warnings."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from lineal.runtime.arrays import Array
 from lineal.runtime.errors import counted, listing
 
 _OVERDISPERSED = 1.5
+_MAX_ROBUST_F = 500  # Slopes. Past this, a test that nobody asked for would take longer than the fit.
 
 
 @dataclass(frozen=True)
@@ -135,6 +137,8 @@ class Description:
         if covariance.name == "classical":
             gain = _divide(measures.null_deviance - measures.deviance, measures.dispersion)
             return Test.of(gain, measures.df_model - measures.df_null, covariance.df)
+        if len(self.names) > _MAX_ROBUST_F:
+            return Test.of(math.nan, 0, None)
         slopes = estimates.of_terms(np.arange(len(self.names))).reshape(self.slopes.shape[1], -1)[target]
         return Test.of(*estimates.joint(slopes), covariance.df)
 
@@ -172,8 +176,9 @@ class Description:
         notes, covariance = [], statistics.covariance
         if self.n_dropped:
             notes.append(f"Left out for missing values: {counted(self.n_dropped, 'row')}.")
-        if self.aliased:
-            notes.append(f"Collinear, so not estimable and without standard errors: {listing(self.aliased)}.")
+        is_void: Any = [] if covariance is None else covariance.is_void[self.intercept is not None :]
+        if aliased := list(dict.fromkeys([*self.aliased, *itertools.compress(self.names, is_void)])):
+            notes.append(f"Collinear, so not estimable and without standard errors: {listing(aliased)}.")
         if self.separated:
             notes.append(f"Separation, so no finite estimate and no p-value: {listing(self.separated)}.")
         if statistics.is_penalised:

@@ -101,9 +101,9 @@ class Estimates:
     def required_covariance(self) -> Covariance:
         if self.covariance is None:
             raise ValueError(
-                "There are no standard errors here. Under a penalty or bounds, or with too many coefficients, "
-                "use bootstrap. A model that is not from lineal.fit needs its rows: call summary(X, y), and "
-                "pass that to predict_interval as summary=."
+                "There are no standard errors here. Under a penalty or bounds, or with too many "
+                "coefficients, use bootstrap. A model that is not from lineal.fit needs its rows: call "
+                "summary(X, y), and pass that to predict_interval as summary=."
             )
         return self.covariance
 

@@ -46,9 +46,9 @@ def variance_inflation(fitted: Fitted, terms: Sequence["Term"]) -> "pandas.DataF
             columns = np.setdiff1d(np.arange(design.n_columns - 1), columns)
         if len(columns) > costs.MAX_FACTORED:
             return np.nan
-        root = inverse.root[columns]
-        covariance = np.dot(root, root.T) + np.diag(inverse.leading[columns] ** 2)
-        return np.linalg.slogdet(covariance)[1] + np.linalg.slogdet(_centred(hessian, columns))[1]
+        return sum(
+            np.linalg.slogdet(each)[1] for each in (inverse.covariance(columns), _centred(hessian, columns))
+        )
 
     logs = np.array([logarithm(fitted.columns(term.positions)) for term in terms])
     df = np.array([len(term.positions) for term in terms])

@@ -20,7 +20,6 @@ from lineal.solvers.hessian import Hessian
 from lineal.solvers.objective import Objective
 from lineal.sources.base import Source
 
-_THROUGH_ROWS = 1e-7  # Below this reciprocal condition number, the stored matrix has too few digits left.
 _MAX_PENALISED = 3000  # A penalised fit may never have been factorised, so this bounds a new cost.
 
 
@@ -36,19 +35,26 @@ class Inverse(NamedTuple):
     def of(cls, hessian: Hessian, shift: Array) -> "Inverse":
         factor = Factor(hessian, shift)
         root, leading = factor.roots()
-        is_ill_conditioned = factor.rcond < _THROUGH_ROWS and factor.is_ill_conditioned
-        is_ill_conditioned |= 0 < factor.rcond < _THROUGH_ROWS and factor.null is None
-        if is_ill_conditioned and hessian.product and root.shape[1]:
+        if factor.is_ill_conditioned and hessian.product and root.shape[1]:
             # One more round of Cholesky QR, through the rows, restores the digits.
             overlap = np.dot(root.T, hessian.product(root))
             if np.abs(overlap - np.eye(len(overlap))).sum(axis=1).max() < 1:
                 root = solve_triangular(np.linalg.cholesky((overlap + overlap.T) / 2), root.T, lower=True).T
         null = np.empty((len(root), 0)) if factor.null is None else factor.null
-        return cls(root, leading, null, is_ill_conditioned)
+        return cls(root, leading, null, factor.is_ill_conditioned)
 
     @property
     def rank(self) -> int:
         return self.root.shape[1] + int(np.count_nonzero(self.leading))
+
+    def effective_rank(self, penalty: Penalty) -> float:
+        """The trace of the hat matrix, if this is the inverse of a Hessian plus `penalty`."""
+        taken = np.vdot(self.root, penalty.gradient(self.root)) + np.dot(self.leading**2, penalty.diagonal())
+        return self.rank - float(taken)
+
+    def covariance(self, columns: Array) -> Array:
+        root = self.root[columns]
+        return np.dot(root, root.T) + np.diag(self.leading[columns] ** 2)
 
     def solve(self, values: Array) -> Array:
         return np.dot(self.root, np.dot(self.root.T, values)) + scale_rows(values, self.leading**2)
@@ -93,15 +99,15 @@ class Information:
         objective = Objective(source, fitted.objective.loss)
         hessian = objective.hessians(coef[entries], skip, symmetric=False)[0]
         hessian, penalty = restricted(hessian, np.searchsorted(entries, free)), penalty.take(free)
-        if groups is not None:
-            penalty = _with_group_curvature(penalty, coef[free])
+        if penalty.kinks and penalty.kinks.groups:
+            penalty = _with_group_curvature(penalty, penalty.kinks.groups, coef[free])
         inverse = Inverse.of(hessian.plus(penalty), np.repeat(fitted.source.design.shift, outputs)[free])
-        trace = np.vdot(inverse.root, times(hessian, inverse.root, inverse.is_ill_conditioned))
-        trace += np.dot(inverse.leading**2, hessian.diagonal())
         root, leading = np.zeros((len(coef), inverse.root.shape[1])), np.zeros(len(coef))
         root[free], leading[free] = inverse.root, inverse.leading
         gauge = outputs > 1 and fitted.has_intercept  # See `Objective.hessians`.
-        return cls(hessian, inverse._replace(root=root, leading=leading), float(trace - gauge))
+        return cls(
+            hessian, inverse._replace(root=root, leading=leading), inverse.effective_rank(penalty) - gauge
+        )
 
 
 def required_information(fitted: Fitted) -> Information:
@@ -122,9 +128,9 @@ def effective_df(fitted: Fitted) -> float:
         # The hat matrix of a fit is that of a ridge regression, weighted by the curvature.
         (curvature,) = fitted.by_row(lambda block: fitted.evaluate(block)[2:])
         space = RowSpace(fitted.problem.source, penalty)
-        hessian = Hessian(*space.source.design.gram(curvature))
-        root = Factor(hessian.plus(space.penalty)).roots()[0]
-        return float(np.vdot(root, times(hessian, root)))
+        design = space.source.design
+        hessian = Hessian(*design.gram(curvature)).plus(space.penalty)
+        return Inverse.of(hessian, design.shift).effective_rank(space.penalty)
     found = Information.under_penalty(fitted)
     return float("nan") if found is None else found.df
 
@@ -193,12 +199,10 @@ def _free_entries(fitted: Fitted) -> Array:
     return np.flatnonzero(~is_held)
 
 
-def _with_group_curvature(penalty: Penalty, coef: Array) -> Penalty:
+def _with_group_curvature(penalty: Penalty, groups: Groups, coef: Array) -> Penalty:
     """A group's norm is flat along its coefficients, and curved across them."""
     from scipy import sparse
 
-    assert penalty.kinks is not None
-    groups: Groups = penalty.kinks.groups  # type: ignore[assignment]
     scaled = groups.unit * coef
     norms = np.maximum(groups.norms(scaled), 1e-300)[groups.label]
     along = sparse.csr_array((scaled / norms, (np.arange(len(coef)), groups.label)))

@@ -78,7 +78,7 @@ class _Averages:
         self.frame = rows.frame and rows.frame.take(rows.kept)
         self.slopes, self.intercept = fitted.problem.to_user(fitted.coef.reshape(-1, fitted.loss.n_outputs))
         self.spread = fitted.problem.in_user_order(column_spread(fitted.source))
-        self.positions, self.plain = _uses(self.schema)
+        self.positions, self.plain = column_uses(self.schema)
 
     def effects(self, name: Any, max_levels: int | None) -> dict[str, Array] | None:
         if name not in self.levels:
@@ -180,7 +180,7 @@ def _count_not_binary(values: Array) -> int:
     return int(np.count_nonzero(np.minimum(np.abs(values), np.abs(values - 1)) > 1e-14))
 
 
-def _uses(schema: Schema) -> tuple[dict[Any, Array], set[Any]]:
+def column_uses(schema: Schema) -> tuple[dict[Any, Array], set[Any]]:
     """The coefficients that each column has a part in, and the columns that are plain."""
     if not isinstance(schema, FormulaSchema):
         terms = zip(schema.column_names, schema.terms, strict=True)
