@@ -317,7 +317,7 @@ def test_names_in():
         ("y ~ {x}", "not allowed"),
         ("y ~ " + "(" * 51 + "x" + ")" * 51, "nest more than 50"),
         ("y ~ I(" + "-" * 5000 + "x)", "In the formula"),
-        ("y ~ (x + z)" + "^2" * 50_000, "nest more than"),
+        ("y ~ (x + z)" + "^(1+1)" * 9000, "nest more than"),
         ("y ~ x" + ":z" * 5000, "nest more than"),
         ("y ~ bs(x, 300):bs(z, 300):poly(k, 2)", "180,000 columns, and the limit is 100,000"),
     ],

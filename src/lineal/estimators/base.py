@@ -12,23 +12,19 @@ from lineal.estimators.export_methods import ExportMethods
 from lineal.estimators.inference_methods import InferenceMethods
 from lineal.estimators.original_scale import OriginalScale
 from lineal.estimators.parameters import OWN_SOLVERS, check_parameters, single
+from lineal.estimators.reading import ReadsRows, Response, Training, warn_of_dropped
 from lineal.fitting.findings import report
-from lineal.fitting.problem import Problem
 from lineal.fitting.regularisation import Regularisation
 from lineal.fitting.routes import solve_path
-from lineal.fitting.rows import Given, Rows, read_later_rows, read_training_rows
 from lineal.fitting.settings import DEFAULT_TOL, Settings
 from lineal.fitting.streaming import Streaming
-from lineal.losses.links import ComplementaryLogLog, Log
 from lineal.losses.loss import Loss
 from lineal.model import LinearModel
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
-from lineal.runtime.errors import counted, warn
+from lineal.runtime.errors import warn
 from lineal.runtime.threads import own_threads
 from lineal.schema.arrays import is_sparse
-from lineal.schema.encoded import by_column
-from lineal.schema.offsets import Offsets
 from lineal.solvers.least_squares import Moments
 from lineal.solvers.solution import Solution
 
@@ -43,25 +39,6 @@ def with_parameters(cls: Class) -> Class:
     return cls
 
 
-class Response(NamedTuple):
-    """y on the kept rows, its loss, and those rows with any class weights applied."""
-
-    rows: Rows
-    y: Array
-    loss: Loss
-    classes: Array | None = None
-    is_column: bool = False  # One target, given as a matrix.
-    label_dtype: Any = None  # Of a matrix of 0/1 labels.
-
-
-class Training(NamedTuple):
-    """Checked and encoded input."""
-
-    problem: Problem
-    response: Response
-    offsets: Offsets
-
-
 class Fit(NamedTuple):
     """`penalty` is at strength one."""
 
@@ -72,7 +49,7 @@ class Fit(NamedTuple):
 
 
 @with_parameters
-class LinearEstimator(ExportMethods, InferenceMethods, OriginalScale, BaseEstimator):
+class LinearEstimator(ExportMethods, InferenceMethods, OriginalScale, ReadsRows, BaseEstimator):
     """A subclass says what its response, penalty and strength are, and how it shapes its attributes."""
 
     fit_intercept: bool = True
@@ -88,9 +65,6 @@ class LinearEstimator(ExportMethods, InferenceMethods, OriginalScale, BaseEstima
     formula: str | None = None
     weights: str | None = None
     frequency_weights: str | None = None
-
-    def _response(self, y: Any, rows: Rows) -> Response:
-        raise NotImplementedError
 
     def _regularisation(self) -> Regularisation:
         return self._penalty_options()
@@ -124,88 +98,6 @@ class LinearEstimator(ExportMethods, InferenceMethods, OriginalScale, BaseEstima
                 start = self._warm_start(training)
                 self._keep(training, self._solve(training, self._regularisation(), strength, start))
         return self
-
-    def _given(self, X: Any, y: Any, sample_weight: Any, offset: Any, exposure: Any) -> Given:
-        """An argument takes the place of the column that a parameter names."""
-        if self.weights is not None and self.frequency_weights is not None:
-            raise ValueError("Give weights or frequency_weights, not both.")
-        column = self.frequency_weights if self.weights is None else self.weights
-        return Given(
-            X,
-            y,
-            column if sample_weight is None else sample_weight,
-            getattr(self, "offset", None) if offset is None else offset,
-            getattr(self, "exposure", None) if exposure is None else exposure,
-        )
-
-    def _read(self, given: Given, rows: Rows, offsets: Offsets) -> tuple[Response, Array | None]:
-        """The response, and the known part of the linear predictor."""
-        if rows.y is None:
-            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        response = self._response(rows.y, rows)
-        if given.exposure is not None and response.loss.link not in (Log(), ComplementaryLogLog()):
-            raise ValueError(
-                "exposure multiplies a rate, so it needs link='log' or 'cloglog'. Pass an offset instead."
-            )
-        known = offsets.total(rows.table, rows.n_rows, given.offset, given.exposure, response.rows.kept)
-        if known is not None and np.isinf(known).any():
-            count = counted(int(np.isinf(known).sum()), "row")
-            raise ValueError(f"exposure is zero in {count}, where nothing can happen. Drop those rows.")
-        return response, known
-
-    def _prepare(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        offset: Any,
-        exposure: Any,
-        is_penalised: bool,
-        classes: Array | None = None,
-        is_part: bool = False,
-    ) -> Training:
-        """Learn a schema from these rows. If more will follow (`is_part`), it has every declared level."""
-        given = self._given(X, y, sample_weight, offset, exposure)
-        rows, offsets = read_training_rows(given, self.formula, self.missing)
-        response, known = self._read(given, rows._replace(classes=classes, is_part=is_part), offsets)
-        intercept = self.fit_intercept and (rows.formula is None or rows.formula.intercept)
-        exempt = self._penalty_options().exempt if is_penalised else lambda names: names
-        schema, encoded = response.rows.learn(exempt, intercept, self.missing == "impute", is_part)
-        _warn_of_dropped(rows)
-        return Training(
-            Problem.of(response.rows, schema, encoded, response.y, known, intercept), response, offsets
-        )
-
-    def _training(
-        self,
-        X: Any,
-        y: Any = None,
-        sample_weight: Any = None,
-        offset: Any = None,
-        exposure: Any = None,
-        unseen: str = "error",
-        shift: Array | None = None,
-    ) -> Training:
-        """These rows under the fitted schema and classes."""
-        schema, given = self.model_.schema, self._given(X, y, sample_weight, offset, exposure)
-        rows = read_later_rows(given, schema, self.offsets_, self.missing)
-        response, known = self._read(
-            given, rows._replace(classes=getattr(self, "classes_", None)), self.offsets_
-        )
-        rows = response.rows
-        encoded = schema.encode(rows.table, unseen, None if rows.frame is None else rows.kept)
-        problem = Problem.of(rows, schema, encoded, response.y, known, self._has_intercept, shift)
-        return Training(problem, response, self.offsets_)
-
-    def _scored(
-        self, X: Any, y: Any, sample_weight: Any, offset: Any = None, exposure: Any = None
-    ) -> tuple[Rows, Any]:
-        """The rows that count in a score, and y for all rows."""
-        given = self._given(X, y, sample_weight, offset, exposure)
-        rows = read_later_rows(given, self.model_.schema, self.offsets_, self.missing)
-        if rows.y is None:
-            raise ValueError("score needs y, unless the model has a formula with a response.")
-        return rows, rows.y
 
     def _solve(
         self,
@@ -297,7 +189,7 @@ class LinearEstimator(ExportMethods, InferenceMethods, OriginalScale, BaseEstima
         with own_threads(self.n_jobs):
             if is_fitted:
                 training = self._training(*data, shift=streaming and streaming.shift)
-                _warn_of_dropped(training.response.rows)
+                warn_of_dropped(training.response.rows)
             else:
                 training = self._prepare(*data, strength > 0, classes, is_part=True)
             problem, loss = training.problem, training.response.loss
@@ -313,10 +205,6 @@ class LinearEstimator(ExportMethods, InferenceMethods, OriginalScale, BaseEstima
             self._set_diagnostics(training, Fit(solution, loss, penalty, strength))
         self._streaming = streaming
         return self
-
-    @property
-    def _weight_kind(self) -> str:
-        return "precision" if self.frequency_weights is None else "frequency"
 
     @property
     def model_(self) -> LinearModel:
@@ -361,14 +249,6 @@ class GeneralPenalty(LinearEstimator):
 
 
 if_stochastic = available_if(lambda estimator: estimator.solver == "sgd" and not hasattr(estimator, "cv"))
-
-
-def _warn_of_dropped(rows: Rows) -> None:
-    if rows.n_dropped:
-        warn(
-            f"Left out {rows.n_dropped:,} of {counted(rows.n_rows, 'row')} "
-            f"for missing values in {by_column(rows.gaps)}."
-        )
 
 
 def _dense(coef: Any) -> Array:

@@ -23,6 +23,7 @@ from lineal.schema.columns import (
 )
 
 _PARALLEL_ROWS = 20_000
+_MANY, _SHORT = 16, 4096  # Columns, and rows.
 _SINGLE = np.dtype(np.float32)
 
 
@@ -46,6 +47,7 @@ class Frame:
             raise ValueError(f"Several columns have the name {listing(repeated)}. Rename or drop them.")
         self._series: dict[Any, Any] = {}
         self._kinds: dict[Any, Kind] = {}
+        self._block: dict[Any, Array] = {}
         self._complete: set[Any] = set()
         self._plain: dict[Any, Any] = {}  # pandas columns of NumPy numbers, and their dtypes.
         if is_pandas:  # Asking about thousands of columns one by one would take longer than the fit.
@@ -87,7 +89,7 @@ class Frame:
         """These columns side by side. A pandas frame that holds them as one array is not copied."""
         are_plain = all(name in self._plain for name in names)
         dtype = np.float32 if are_plain and {self._plain[name] for name in names} == {_SINGLE} else np.float64
-        if are_plain and (list(names) == self.names or (len(names) > 16 and self.rows is None)):
+        if are_plain and (list(names) == self.names or (len(names) > _MANY and self.rows is None)):
             chosen = self.native if list(names) == self.names else self.native[list(names)]
             return self._taken(chosen.to_numpy(dtype))
         matrix = np.empty((self.n_rows, len(names)), dtype, order="F")
@@ -97,6 +99,8 @@ class Frame:
 
     def column(self, name: Any) -> Array:
         """As float64, with NaN for missing values."""
+        if (values := self._from_block(name)) is not None:
+            return self._taken(values)
         if (kind := self.kind(name)) is not Kind.LABEL:
             return self._taken(column_as_numbers(self.series(name), kind))
         if self.is_missing(name).all():  # A reader has to guess the type of an empty column.
@@ -118,7 +122,8 @@ class Frame:
         """Which rows are missing, or None if no row is."""
         if name in self._complete or (name in self._plain and self._plain[name].kind != "f"):
             return None
-        is_missing = missing_in_column(self.series(name))
+        values = self._from_block(name)
+        is_missing = missing_in_column(self.series(name)) if values is None else np.isnan(values)
         if not is_missing.any():
             self._complete.add(name)
             return None
@@ -135,6 +140,18 @@ class Frame:
         for name in names:  # Looking a column up in pandas is not safe between threads.
             self.series(name)
         return parallel_map(task, items)
+
+    def _from_block(self, name: Any) -> Array | None:
+        """Once many short columns were asked for, take all from pandas at once: it is slow to give one."""
+        if (
+            not self._block
+            and len(self._series) > _MANY
+            and name in self._plain
+            and len(self.native) <= _SHORT
+        ):
+            names = list(self._plain)
+            self._block.update(zip(names, self.native[names].to_numpy(np.float64).T, strict=True))
+        return self._block.get(name)
 
     def _taken(self, values: Array) -> Array:
         return values if self.rows is None else values[self.rows]

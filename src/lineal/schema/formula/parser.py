@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache, reduce
 from typing import Any, NamedTuple
 
-from lineal.schema.formula.calls import Columns, Variable, read_call
+from lineal.schema.formula.calls import MAX_DEPTH, Columns, Variable, read_call
 from lineal.schema.formula.expressions import Node, column
 from lineal.schema.formula.lexer import MAX_NESTING, Lexeme, lex, term_error
 from lineal.schema.formula.response import Response
@@ -102,7 +102,10 @@ class _Parser:
         """A whole call is one token. formulaic's own tokenizer would hand calls to Python as they are."""
         from formulaic.parser.types import Token
 
-        place, after_operand, waiting = 0, False, 0
+        place, after_operand = 0, False
+        waiting = [
+            0
+        ]  # Operators without a right side yet, by bracket. formulaic takes quadratic time on them.
         while place < len(lexemes):
             kind, value, start, _ = lexemes[place]
             stop = place + 1 if kind != "word" else _end_of_call(lexemes, place)
@@ -112,12 +115,12 @@ class _Parser:
                 problem = "an operator is missing. A name with spaces or brackets needs backticks."
                 raise self._error_at(lexemes[place - 1].start, problem)
             if kind == "symbol":
-                # formulaic takes quadratic time on a long run of operators that wait for their right side.
-                waiting = (
-                    0 if after_operand and value in "+-" else waiting + (value in ("~", "+", "-", "^", "**"))
-                )
-                if waiting > 4 * MAX_NESTING:
-                    raise self._error_at(start, f"operators nest more than {4 * MAX_NESTING} deep.")
+                if after_operand and value in ("+", "-"):
+                    waiting[-1] = 0
+                waiting[-1] += value in ("~", "+", "-", "^", "**")
+                waiting = [*waiting, 0] if value == "(" else waiting[:-1] if value == ")" else waiting
+                if sum(waiting) > MAX_DEPTH:
+                    raise self._error_at(start, f"operators nest more than {MAX_DEPTH} deep.")
                 yield Token(value, kind="context" if value in "()" else "operator")
             else:
                 self.operands[start] = self._operand(lexemes[place:stop])
@@ -152,8 +155,8 @@ class _Parser:
 
     def _sum(self, tree: Any, depth: int, sign: int) -> Terms:
         """`sign` says what a 0 or a 1 here means for the intercept. It is 0 inside a product."""
-        if depth > 4 * MAX_NESTING:
-            raise term_error(self.text, f"operators nest more than {4 * MAX_NESTING} deep.")
+        if depth > MAX_DEPTH:
+            raise term_error(self.text, f"operators nest more than {MAX_DEPTH} deep.")
         steps = []  # A long sum is a deep tree, so it is walked in a loop.
         while (symbol := _symbol(tree)) in ("+", "-") and len(tree.args) == 2:
             steps.append((1 if symbol == "+" else -1, tree.args[1]))
