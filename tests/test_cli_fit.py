@@ -201,6 +201,12 @@ def test_a_counter_is_kept_when_it_is_all_there_is():
     assert as_json("fit", "-", "--target", "y", input=text)["coefficients"]["t"] == pytest.approx(3, abs=0.1)
 
 
+def test_a_target_of_two_numbers_is_two_classes(table):
+    text = table.select("x", y=pl.col("fraud").replace_strict({"no": -1, "yes": 1})).write_csv()
+    assert as_json("fit", "-", "--target", "y", input=text)["model"].startswith("Logistic")
+    assert as_json("fit", "-", "--target", "y", "--family", "gaussian", input=text)["model"].startswith("Linear")
+
+
 def test_names_stay_text_in_the_terminal():
     rows = [f"{['a', '[red]b', 'c' + chr(27) + '[2J'][n % 3]},{n % 4},{n % 7}\n" for n in range(30)]
     result = CliRunner().invoke(

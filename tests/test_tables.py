@@ -279,6 +279,13 @@ def test_parquet_keeps_its_types():
     assert read(file.getvalue(), categorical=["rooms"])["rooms"].to_list() == ["3", "4", None, "2", "5"]
 
 
+def test_numbers_that_parquet_stores_as_text_are_told():
+    file = io.BytesIO()
+    pl.DataFrame({"power": [*map(str, range(30)), "?"]}).write_parquet(file)
+    assert "--numeric 'power'" in told(file.getvalue())[1]
+    assert read(file.getvalue(), numeric="power")["power"].to_list() == [*range(30), None]
+
+
 def test_random_tables_survive_any_dialect():
     chance = random.Random(0)
     words = ["red", "dark; green", 'a "b"', "x, y", "two words", "東京", "a|b"]

@@ -1,6 +1,6 @@
 """From the options that describe a model to the arguments of `lineal.fit`."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,8 @@ class Recipe:
         if not 0 <= seed < 2**32:
             raise ValueError(f"--seed must be from 0 to {2**32 - 1:,}; got {seed}.")
         self._formula = study.formula
+        if choice.family == "auto" and choice.model is None:
+            choice = replace(choice, family=study.family)
         self.options = study.options | _arguments(choice, seed)
         threshold = self.options.get("threshold")
         has_rule = threshold is not None or choice.costs is not None

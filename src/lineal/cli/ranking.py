@@ -108,8 +108,8 @@ def _penalised(name: str, choice: Choice) -> dict[str, Choice]:
 
 
 def _for_positive(y: Array) -> Iterator[tuple[str, Choice]]:
-    yield "Poisson", Choice("poisson")
     if (y == np.rint(y)).all():
+        yield "Poisson", Choice("poisson")
         yield "negative binomial", Choice("negative_binomial")
     yield ("gamma", Choice("gamma")) if y.min() > 0 else ("Tweedie", Choice("tweedie"))
 

@@ -25,6 +25,7 @@ class Study(NamedTuple):
     options: dict[str, Any]
     cluster: str | None
     left_out: dict[str, str]
+    family: str  # What `--family auto` stands for.
 
     def facts(self, n_used: int) -> dict[str, Any]:
         return {"rows_read": self.data.height, "rows_used": n_used, "columns_left_out": self.left_out}
@@ -63,16 +64,17 @@ def _load(file: Path, reading: Reading, columns: Columns) -> Study:
     target, cluster = roles.pop("target", None), roles.pop("cluster", None)
     options = {**roles, "missing": columns.missing}
 
-    formula, left_out = columns.formula or "", {}
+    formula, left_out, family = columns.formula or "", {}, "auto"
     if target is not None:
         _check_target(data[target])
+        family = "binomial" if _is_coded_pair(data[target]) else family
         candidates = [name for name in data.columns if name not in (target, cluster, *roles.values())]
         left_out = _screen(data, candidates, {*kept, *categorical}, columns.missing == "impute")
         data = data[[name for name in data.columns if name not in left_out]]
         formula = f"{quoted(target)} ~ ." + (
             f" - {quoted(cluster)}" if cluster and cluster not in kept else ""
         )
-    return Study(_coded(data), formula, options, cluster, left_out)
+    return Study(_coded(data), formula, options, cluster, left_out, family)
 
 
 def _names(table: Table, given: list[str] | None) -> list[str]:
@@ -88,6 +90,11 @@ def _check_target(target: pl.Series) -> None:
         raise ValueError(
             f"The target {target.name!r} cannot be predicted: {reason}{f' ({examples})' if examples else ''}."
         )
+
+
+def _is_coded_pair(target: pl.Series) -> bool:
+    """Files often spell two classes as -1 and 1, or 1 and 2."""
+    return target.dtype.is_integer() and len(target) >= 10 and target.drop_nulls().n_unique() == 2
 
 
 def _screen(data: pl.DataFrame, candidates: list[str], kept: set[str], imputes: bool) -> dict[str, str]:

@@ -138,7 +138,7 @@ def row_losses(truth: Truth, predicted: Predictions, family: Family) -> Array:
 def measure(
     truth: Truth, predicted: Predictions, family: Family, costs: Array | None = None
 ) -> dict[str, float]:
-    """Of two classes, precision and recall are the rarer one's. Of more, they are averaged over the classes."""
+    """Of two classes, precision and recall are the rarer one's. Of more, they are averages."""
 
     def mean(values: Array) -> float:
         return float(np.average(values, weights=truth.weights))
@@ -159,9 +159,8 @@ def measure(
 def notes(truth: Truth) -> list[str]:
     """What the baseline is, and which class some measures are about."""
     if truth.classes is None:
-        return [
-            f"The baseline predicts the mean{', adjusted for exposure and offset' * (truth.known is not None)}."
-        ]
+        adjusted = "" if truth.known is None else ", adjusted for exposure and offset"
+        return [f"The baseline predicts the mean{adjusted}."]
     judged = "averaged over the classes"
     if len(truth.classes) == 2:
         label = truth.classes.tolist()[rarer_class(truth)]

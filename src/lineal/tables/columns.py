@@ -213,6 +213,20 @@ class Typist:
         return numbers.narrowed(values)
 
 
+def note_if_values(stored: pl.Series) -> None:
+    """Parquet's types are kept, but one `?` among numbers makes pandas store them all as text."""
+    sample = _spread(stored).drop_nulls().unique()
+    if len(sample) <= 20:
+        return
+    if 2 * sample.cast(pl.Float64, strict=False).count() > len(sample):
+        note(
+            f"Column {stored.name!r} is stored as text, so its numbers were read as labels. "
+            f"If they are not, pass --numeric {stored.name!r}."
+        )
+    elif 2 * dates.read_dates(sample).day_first.count() > len(sample):
+        note(f"Column {stored.name!r} is stored as text, so each of its dates was read as a label.")
+
+
 def _spread(column: pl.Series) -> pl.Series:
     return column.gather_every(len(column) // _SAMPLE + 1)
 

@@ -16,7 +16,7 @@ import polars as pl
 
 from lineal.runtime.errors import listing
 from lineal.tables.cells import holds_labels
-from lineal.tables.columns import Type, Typist
+from lineal.tables.columns import Type, Typist, note_if_values
 from lineal.tables.delimited import read_delimited
 from lineal.tables.labels import loose
 from lineal.tables.layout import find_table
@@ -131,7 +131,11 @@ class Table:
             return self._typist.as_labels(_as_text(column))
         if column.name in self._numeric:
             return self._convert(column, "numbers")
-        return self._typist.infer(column) if self._is_text else column
+        if self._is_text:
+            return self._typist.infer(column)
+        if column.dtype == pl.String:
+            note_if_values(column)
+        return column
 
     def _convert(self, column: pl.Series, wanted: Type) -> pl.Series:
         wants_text = isinstance(wanted, tuple) and all(isinstance(level, str) for level in wanted)
