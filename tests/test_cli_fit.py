@@ -204,7 +204,9 @@ def test_a_counter_is_kept_when_it_is_all_there_is():
 def test_a_target_of_two_numbers_is_two_classes(table):
     text = table.select("x", y=pl.col("fraud").replace_strict({"no": -1, "yes": 1})).write_csv()
     assert as_json("fit", "-", "--target", "y", input=text)["model"].startswith("Logistic")
-    assert as_json("fit", "-", "--target", "y", "--family", "gaussian", input=text)["model"].startswith("Linear")
+    assert as_json("fit", "-", "--target", "y", "--family", "gaussian", input=text)["model"].startswith(
+        "Linear"
+    )
 
 
 def test_names_stay_text_in_the_terminal():

@@ -42,7 +42,7 @@ def compare(
     best = next(entry for entry in ranking.entries if entry.options is not None)
     notes = [f"To fit {best.model}, use lineal fit with {best.options or 'no further options'}."]
     if any(entry.ties_with_best for entry in ranking.entries):
-        notes.insert(0, "* Its loss is within one standard error of the first model's, row by row.")
+        notes.insert(0, "* About as good as the first: its loss is within one standard error.")
     ranked = terminal.table(
         f"Ranked by {ranking.method}", [["", *(LABELS[name] for name in shown)], *rows], notes
     )

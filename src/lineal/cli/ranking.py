@@ -11,7 +11,7 @@ from lineal.cli.options import Choice
 from lineal.cli.study import Study
 from lineal.cli.terminal import is_watched
 from lineal.cli.trial import Trial
-from lineal.estimators.held_out import LOWER_IS_BETTER, Truth, row_losses
+from lineal.estimators.held_out import LOWER_IS_BETTER, Predictions, Truth, row_losses
 from lineal.losses.families import GAUSSIAN, Family, as_family
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import listing, warn
@@ -69,11 +69,10 @@ def rank(study: Study, family: str, measure: str | None, n_folds: int, seed: int
     order = sorted(
         scores, key=lambda name: np.nan_to_num(sign * float(f"{scores[name][measure]:.7g}"), nan=np.inf)
     )
-    best = row_losses(trial.truth, predictions[order[0]], yardstick)
+    losses = {name: _mean_loss(trial.truth, predicted, yardstick) for name, predicted in predictions.items()}
     entries = []
     for name in order:
-        excess = row_losses(trial.truth, predictions[name], yardstick) - best
-        ties = name != order[0] and measure == known[0] and _is_within_error(excess, trial.truth.weights)
+        ties = name != order[0] and measure == known[0] and losses[name][0] <= sum(losses[order[0]])
         entries.append(
             Entry(name, as_flags(candidates[name]) if name in candidates else None, scores[name], ties)
         )
@@ -133,7 +132,8 @@ def _for_classes(usable: Truth, choice: Choice) -> Iterator[tuple[str, Choice]]:
             yield "output codes", Choice(model="ecoc", alpha=alpha)
 
 
-def _is_within_error(excess: Array, weights: Array) -> bool:
-    shares = weights / weights.sum()
-    mean = shares @ excess
-    return bool(mean <= np.linalg.norm(shares * (excess - mean)) + 1e-9)
+def _mean_loss(truth: Truth, predicted: Predictions, family: Family) -> tuple[float, float]:
+    """And its standard error."""
+    shares, losses = truth.weights / truth.weights.sum(), row_losses(truth, predicted, family)
+    mean = float(shares @ losses)
+    return mean, float(np.linalg.norm(shares * (losses - mean)))
