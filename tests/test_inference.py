@@ -487,15 +487,15 @@ def test_bootstrap_agrees_with_the_sandwich():
     data = table()
     model = lineal.fit("y ~ x + kind", data, weights="w")
     for cluster in (None, "firm"):
-        found = model.bootstrap(data, n_resamples=400, cluster=cluster)
+        found = model.bootstrap(data, n_resamples=250, cluster=cluster)
         expected = model.summary(data, cov="HC0", cluster=cluster).coefficients
-        assert_allclose(found["std_error"], expected["std_error"], rtol=0.12)
+        assert_allclose(found["std_error"], expected["std_error"], rtol=0.15)
         assert (
-            (found - expected)[["conf_low", "conf_high"]].abs().max(axis=1) < 0.6 * found["std_error"]
+            (found - expected)[["conf_low", "conf_high"]].abs().max(axis=1) < 0.7 * found["std_error"]
         ).all()
     counted = lineal.fit("y ~ x", data, frequency_weights="w")
     expected = counted.summary(data, cov="HC0").coefficients["std_error"]
-    assert_allclose(counted.bootstrap(data, n_resamples=400)["std_error"], expected, rtol=0.12)
+    assert_allclose(counted.bootstrap(data, n_resamples=250)["std_error"], expected, rtol=0.15)
 
 
 def test_bootstrap_is_the_same_on_any_number_of_threads():

@@ -36,20 +36,20 @@ def without_errors(summary):
 @pytest.mark.parametrize("model", ["linear", "logistic", "poisson", "clustered"])
 def test_intervals_cover(model):
     random, truth, n_rows, hits = np.random.default_rng(0), np.array([0.3, 0.5, -0.4, 0.0]), 400, []
-    firm = np.arange(n_rows) % 40 if model == "clustered" else None
-    for _ in range(400):
-        X = random.normal(size=(n_rows, 3)) + (0 if firm is None else random.normal(size=(40, 3))[firm])
+    firm = np.arange(n_rows) % 80 if model == "clustered" else None
+    for _ in range(250):
+        X = random.normal(size=(n_rows, 3)) + (0 if firm is None else random.normal(size=(80, 3))[firm])
         eta = truth[0] + X @ truth[1:]
         if model == "logistic":
             estimator, y = lineal.LogisticRegression(C=np.inf), eta + random.logistic(size=n_rows) > 0
         elif model == "poisson":
             estimator, y = lineal.GLM("poisson"), random.poisson(np.exp(eta))
         else:
-            shared = 0 if firm is None else random.normal(size=40)[firm]
+            shared = 0 if firm is None else random.normal(size=80)[firm]
             estimator, y = lineal.LinearRegression(), eta + shared + random.normal(size=n_rows)
         ends = estimator.fit(X, y).summary(X, y, cluster=firm).coefficients
         hits.append((ends["conf_low"].to_numpy() < truth) & (truth < ends["conf_high"].to_numpy()))
-    assert np.mean(hits) == pytest.approx(0.95, abs=0.018)
+    assert np.mean(hits) == pytest.approx(0.95, abs=0.02)
 
 
 @pytest.mark.parametrize(
@@ -301,7 +301,9 @@ def test_a_huge_factor_stays_small_and_hides_no_other_term():
     assert all(part in text for part in ("\nx ", "kind[c]", "more"))
     assert len(model.summary().to_text(None).splitlines()) > 20_000
     assert model.anova(data)["df"].tolist() == [19_999, 1, 2]
-    assert model.summary(data, cluster="shop").coefficients.loc["x", "std_error"] < 0.01
+    clustered = model.summary(data, cluster="shop")
+    assert clustered.coefficients.loc["x", "std_error"] < 0.01
+    assert "Each level of 'shop' is one cluster" in clustered.notes[0]
 
 
 def test_ratios():

@@ -80,7 +80,13 @@ class Inquiry:
     def summary(self, level: float) -> Summary:
         description = describe(self.estimator)
         if self.X is not None or self.cov is not None or self.cluster is not None:
-            return description.summary(self._statistics, level)
+            summary = description.summary(self._statistics, level)
+            notes = [
+                f"Each level of {name!r} is one cluster: ignore the errors of its levels and the intercept."
+                for name in self.errors.clusters
+                if name in self.model.schema.levels
+            ]
+            return replace(summary, notes=(*summary.notes, *notes))
         if hasattr(self.estimator, "statistics_"):
             return description.summary(self.estimator.statistics_, level)
         return description.bare_summary()

@@ -61,11 +61,12 @@ def _check_optimum(fitted: Fitted, information: Information, measures: Measures,
     """On other rows than the training rows, every figure would be wrong and none would look it."""
     if fitted.tol is None:
         return
-    gain = np.dot(gradient, information.inverse.solve(gradient))
-    slack = 1e-4 * np.nan_to_num(measures.dispersion) + max(100 * fitted.tol**2, 1e-12) * np.nan_to_num(
-        measures.null_deviance + measures.deviance, posinf=0
-    )
-    if gain > slack + 1e-24 * fitted.coef[-1] ** 2 * information.hessian.diagonal()[-1]:
+    gain = np.dot(gradient, information.inverse.solve(gradient))  # Of deviance, by one Newton step.
+    deviance = np.nan_to_num(measures.null_deviance + measures.deviance, posinf=0)
+    harmless = 1e-4 * np.nan_to_num(measures.dispersion)  # A hundredth of a standard error.
+    allowed = max(100 * fitted.tol**2, 1e-12) * deviance
+    rounding = 1e-24 * fitted.coef[-1] ** 2 * information.hessian.diagonal()[-1]
+    if gain > harmless + allowed + rounding:
         raise ValueError(
             "The model was not fitted on these rows. Pass the training data, with the weights, offset "
             "and exposure that the fit had."
@@ -83,7 +84,8 @@ def _covariance(fitted: Fitted, information: Information, measures: Measures, er
         if errors.clusters:
             counts = {key: int(codes.max()) + 1 for key, codes in errors.clusters.items()}
             name += ", clustered by " + " and ".join(f"{key} ({count:,})" for key, count in counts.items())
-            factor, df = (n_obs - 1) / df_residual if errors.kind == "HC1" else None, min(counts.values()) - 1
+            factor = (n_obs - 1) / df_residual if errors.kind == "HC1" else None
+            df = min(counts.values()) - 1
             parts = sandwich.by_cluster(fitted, inverse, list(errors.clusters.values()), factor)
         else:
             factor = n_obs / df_residual if errors.kind == "HC1" else 1.0

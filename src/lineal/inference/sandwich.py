@@ -84,9 +84,8 @@ def by_cluster(
         for chosen in itertools.combinations(groupings, size):
             sums.append(_cluster_sums(fitted, _crossed(chosen)))
             count = sums[-1].shape[0]
-            factors.append(
-                np.full(count, (-1) ** (size + 1) * (1.0 if factor is None else factor * count / (count - 1)))
-            )
+            correction = 1.0 if factor is None else factor * count / (count - 1)
+            factors.append(np.full(count, correction if size % 2 else -correction))
     scores, weights = sparse.vstack(sums, format="csr"), np.concatenate(factors)
 
     # The sums are of the user's own columns, by output, so the root takes on the shift.
@@ -121,10 +120,8 @@ def _cluster_sums(fitted: Fitted, codes: Array) -> Any:
 
     def task(block: Block) -> tuple[Any]:
         slope = fitted.evaluate(block._replace(y=np.ascontiguousarray(block.y[:, 0])))[1]
-        places, values = (
-            (block.y[:, 1].astype(np.int32), np.arange(len(slope), dtype=np.int32)),
-            block.design.unshifted(),
-        )
+        places = block.y[:, 1].astype(np.int32), np.arange(len(slope), dtype=np.int32)
+        values = block.design.unshifted()
         parts = [
             sparse.csr_array((each, places), shape=(count, len(slope))) @ values
             for each in slope.reshape(len(slope), -1).T

@@ -130,10 +130,10 @@ class Summary:
 
     def to_text(self, max_rows: int | None = _MAX_ROWS) -> str:
         """Past `max_rows`, the longest terms show only their first levels."""
-        return rendering.as_text(self._page(max_rows))
+        return rendering.as_text(self.page(max_rows))
 
     def to_html(self, max_rows: int | None = _MAX_ROWS) -> str:
-        return rendering.as_html(self._page(max_rows))
+        return rendering.as_html(self.page(max_rows))
 
     def __repr__(self) -> str:
         return self.to_text()
@@ -146,7 +146,8 @@ class Summary:
             ratios = {key: np.exp(table[key]) for key in ("estimate", "conf_low", "conf_high")}
         return {str(self.ratio): ratios.pop("estimate"), **ratios}
 
-    def _page(self, max_rows: int | None) -> rendering.Page:
+    def page(self, max_rows: int | None = _MAX_ROWS) -> rendering.Page:
+        """The formatted cells, facts and notes, for another layout."""
         estimates, table = self.estimates, self.estimates.table(self.level)
         columns = {"estimate": table["estimate"]}
         if estimates.covariance is not None:
