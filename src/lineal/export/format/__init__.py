@@ -1,0 +1,1 @@
+"""The parts of a model file, as `docs/deployment.md` specifies them."""

@@ -1,0 +1,16 @@
+"""Refusing, by name, what cannot be exported."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Unsupported(Exception):
+    """A part of a model that a file or a language cannot express. The message completes a sentence."""
+
+
+@contextmanager
+def refusing(action: str) -> Iterator[None]:
+    try:
+        yield
+    except Unsupported as error:
+        raise ValueError(f"This model cannot be {action}: {error}.") from None
