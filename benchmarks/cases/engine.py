@@ -26,7 +26,7 @@ def _logistic(X: Any, y: np.ndarray, solvers: list[str], given: Any = None, **op
     def by_sklearn(solver: str) -> Any:
         make = lambda tol: load("sklearn.linear_model").LogisticRegression(
             solver=solver, tol=tol, max_iter=MANY, intercept_scaling=30, **options
-        )  # noqa: E731
+        )
         return lambda tol: make(tol).fit(X if given is None else one_hot(given), y)
 
     return Case(

@@ -11,6 +11,7 @@ from lineal.estimators.lasso import ElasticNet, duality_gaps
 from lineal.estimators.parameters import as_count, as_grid, check_parameters, check_value
 from lineal.estimators.responses import read_numbers
 from lineal.fitting.grids import automatic_grid
+from lineal.fitting.regularisation import Regularisation
 from lineal.fitting.routes import solve_path
 from lineal.fitting.rows import Rows
 from lineal.runtime.arrays import Array
@@ -131,6 +132,19 @@ def lasso_path(X: Any, y: Any, **options: Any) -> tuple[Any, ...]:
     return enet_path(X, y, l1_ratio=1.0, **options)
 
 
+def automatic_alphas(
+    model: LinearEstimator, training: Training, regularisation: Regularisation, count: int, eps: float | None
+) -> Array:
+    source, penalty = training.problem.source, regularisation.build(training.problem)
+    grid = automatic_grid(source, training.response.loss, penalty, count, eps)
+    if not getattr(model, "_estimates_theta", False):
+        return grid
+    emptied = model._solve(
+        training, regularisation, 1e3 * grid[0]
+    )  # Its theta decides where the path starts.
+    return automatic_grid(source, emptied.loss, penalty, count, eps) * (1 + 1e-6)
+
+
 def _trace(
     model: LinearEstimator,
     data: tuple[Any, ...],
@@ -142,14 +156,14 @@ def _trace(
     check_parameters(model)
     check_value("eps", eps)
     count = as_count(alphas, "alphas")
-    grid = None if count else np.sort(as_grid(alphas, "alphas"))[::-1]
+    grid = np.empty(0) if count else np.sort(as_grid(alphas, "alphas"))[::-1]
     with own_threads(model.n_jobs), progress("Fitting the path", verbose) as bar:
         training = model._prepare(*data, is_penalised=True)
         problem, loss, regularisation = training.problem, training.response.loss, model._regularisation()
         with problem.naming_bad_values():
             penalty = regularisation.build(problem)
             strengths = (
-                automatic_grid(problem.source, loss, penalty, count or 0, eps) if grid is None else grid
+                automatic_alphas(model, training, regularisation, count, eps) if count else grid
             ).tolist()
             start = None if start is None else problem.from_user(start, np.zeros(1))
             solutions = solve_path(problem.source, loss, penalty, strengths, model._settings(), start)

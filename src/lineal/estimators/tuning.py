@@ -11,11 +11,10 @@ from sklearn.utils import _safe_indexing
 
 from lineal.estimators.base import Fit, LinearEstimator, Training, with_parameters
 from lineal.estimators.parameters import as_count, as_grid, check_parameters
+from lineal.estimators.paths import automatic_alphas
 from lineal.fitting.folds import Adapt, Folds, Score
-from lineal.fitting.grids import automatic_grid
 from lineal.fitting.regularisation import Regularisation
 from lineal.fitting.selection import Curve, extended
-from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
 from lineal.runtime.progress import progress
 from lineal.runtime.threads import own_threads
@@ -74,13 +73,11 @@ class CrossValidated(LinearEstimator):
     def _candidates(self) -> Sequence[Regularisation]:
         return [self._regularisation()]
 
-    def _grid(self, training: Training, penalty: Penalty) -> tuple[Array, bool]:
+    def _grid(self, training: Training, candidate: Regularisation) -> tuple[Array, bool]:
         """The strengths, strongest first, and whether we chose them."""
         if (count := as_count(self.alphas, "alphas")) is None:
             return np.sort(as_grid(self.alphas, "alphas"))[::-1], False
-        return automatic_grid(
-            training.problem.source, training.response.loss, penalty, count, getattr(self, "eps", None)
-        ), True
+        return automatic_alphas(self, training, candidate, count, getattr(self, "eps", None)), True
 
     def _adapt(self, training: Training) -> Adapt | None:
         return None
@@ -96,7 +93,7 @@ class CrossValidated(LinearEstimator):
     def _tune(self, training: Training, call: Call, groups: Any) -> None:
         problem, response, candidates = training.problem, training.response, self._candidates()
         penalties = [candidate.build(problem) for candidate in candidates]
-        grids = [self._grid(training, penalty) for penalty in penalties]
+        grids = [self._grid(training, candidate) for candidate in candidates]
         score = None if self.scoring is None else self._score(training, call)
         splits = self._splits(training, call, groups)
         folds = Folds(

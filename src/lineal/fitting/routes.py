@@ -223,9 +223,18 @@ class _Iteration:
     def solve(self, strengths: list[float], start: Array | None) -> Iterator[Solution]:
         if self.settings.is_descent:
             return self._descend(strengths, start)
-        return (
-            self._smooth(strengths, start) if self.penalty.kinks is None else self._kinked(strengths, start)
-        )
+        if self.penalty.kinks is None:
+            return self._smooth(strengths, start)
+        return map(self._centre_classes, self._kinked(strengths, start))
+
+    def _centre_classes(self, solution: Solution) -> Solution:
+        """Where neither the loss nor the penalty fixes a column's mean over the classes, it is zero."""
+        kinks, outputs = self.penalty.kinks, self.objective.n_outputs
+        if outputs == 1 or kinks is None or self.penalty.tikhonov is not None:
+            return solution
+        is_free = self.penalty.unpenalised() & np.isinf(kinks.lower) & np.isinf(kinks.upper)
+        means = np.repeat(self.objective.shaped(solution.coef).mean(axis=1), outputs)
+        return replace(solution, coef=solution.coef - is_free * means)
 
     def _at(self, strength: float) -> Penalty:
         return self.penalty if strength == 1 else self.penalty.scaled(strength, self.objective.n_outputs)
@@ -271,9 +280,9 @@ class _Iteration:
 
         restricted: Restricted
         if objective.loss.is_quadratic and source.design.is_dense and source.n_rows < 4 * objective.size:
-            restricted, batch = WideLasso(source, self.stopping.tol), 8
+            restricted = WideLasso(source, self.settings.tol)
         else:
-            restricted, batch = Reselected(objective, self._proximal_newton), 4
+            restricted = Reselected(objective, self._proximal_newton)
         is_dense = source.design.is_dense and objective.n_outputs == 1
         capacity = (
             costs.MAX_FACTORED
@@ -282,9 +291,7 @@ class _Iteration:
         )
         point, done = self._first_point(start), 0
         if is_dense or source.n_rows < 1000 or _count_objections(self._at(strengths[0]), point) <= capacity:
-            for solution in working_set_path(
-                objective, penalty, strengths, point, restricted, capacity, batch
-            ):
+            for solution in working_set_path(objective, penalty, strengths, point, restricted, capacity):
                 start, done = solution.coef, done + 1
                 yield solution
         if done < len(strengths):

@@ -11,8 +11,10 @@ from lineal.runtime.errors import NonFiniteError
 from lineal.solvers.factor import Factor
 from lineal.solvers.hessian import Hessian
 from lineal.solvers.objective import Objective
+from lineal.sources.base import Block
 
 Solve = Callable[[Array], Array]
+_LONGEST_MOVE = 2.0
 
 
 class Rung(NamedTuple):
@@ -38,8 +40,9 @@ class Curvature:
         self.null: Array | None = None
         self._rank_is_known = False
         self._age = self._spent = 0
-        self._value = 0.0
+        self._coef, self._value = np.empty(0), 0.0  # Where the Hessians were measured.
         self._spread: Array | None = None
+        self._entry_sizes: Array | None = None
 
     @property
     def rung(self) -> Rung:
@@ -58,7 +61,26 @@ class Curvature:
             if self.is_sampled:
                 for part in (hessian.cross, hessian.leading):
                     part *= self._objective.source.total_weight / rung.objective.source.total_weight
-        self._age, self._value, self._spread = 0, value, None
+        self._age, self._coef, self._value, self._spread = 0, coef, value, None
+
+    def restraint(self, slope: Array) -> Array:
+        """Extra curvature that keeps any one column from moving a row's predictor by more than a few units.
+
+        A rare column that predicts a rare event has almost no curvature, so its Newton step is far too
+        long. This vanishes with the slope.
+        """
+        if self._entry_sizes is None:
+
+            def task(block: Block) -> tuple[Array, Array]:
+                entries = abs(block.design.unshifted())
+                return entries.power(2).sum(axis=0), entries.sum(axis=0)
+
+            source = self._objective.source
+            squares, sums = source.reduce(task, 2 * source.design.n_columns)
+            sizes = np.where((sums > 0) & (source.design.shift == 0), squares / sums, 0.0)
+            sizes[-1] = 0
+            self._entry_sizes = np.repeat(sizes, self._objective.n_outputs)
+        return np.abs(slope) * self._entry_sizes / _LONGEST_MOVE
 
     def diagonal(self) -> Array:
         return np.column_stack([hessian.diagonal() for hessian in self.hessians]).ravel()
@@ -91,18 +113,28 @@ class Curvature:
             self.measure(coef, value)
         return is_due
 
-    def solver(self, penalty: Penalty, coef: Array) -> Solve:
+    def solver(self, penalty: Penalty) -> Solve:
         """Multiplication by the inverse of the Hessian plus the penalty's."""
         count, shift = len(self.hessians), self._objective.source.design.shift
         if count > 1:
-            solve = self.solver_on(penalty, np.arange(len(coef)), 0.0)
-            return lambda values: _less_class_mean(solve(_less_class_mean(values, count)), count)
+            factors = [
+                Factor(h.plus(penalty.take(slice(k, None, count)))) for k, h in enumerate(self.hessians)
+            ]
+
+            def solve(values: Array) -> Array:
+                """Within the coefficients that sum to zero over the classes, as the optimum does."""
+                by_class = values.reshape(-1, count).T
+                by_class = np.subtract(by_class, by_class.mean(axis=0), order="C")
+                solved = np.array([factor.solve(row) for factor, row in zip(factors, by_class, strict=True)])
+                return (solved - solved.mean(axis=0)).T.ravel()
+
+            return solve
         if self._objective.n_outputs > 1:
             shift = np.repeat(shift, self._objective.n_outputs)
         factor = Factor(self.hessians[0].plus(penalty), shift if self.rung.is_exact else None)
         if not factor.is_trusted and self.is_sampled and len(self._rungs) > 1:
-            self._climb(coef, self._value)
-            return self.solver(penalty, coef)
+            self._climb(self._coef, self._value)
+            return self.solver(penalty)
         if self.rung.is_exact and not self._rank_is_known:  # Later ones may be singular by separation.
             self.null, self._rank_is_known = factor.null, True
         return factor.solve
@@ -110,7 +142,8 @@ class Curvature:
     def solver_on(self, penalty: Penalty, free: Array, damping: float) -> Solve:
         """The same among the `free` coefficients, with the others held where they are."""
         count = len(self.hessians)
-        places = [np.flatnonzero(free % count == index) for index in range(count)]
+        owners = (free % count).astype(np.uint16)
+        places = np.split(np.argsort(owners, kind="stable"), np.bincount(owners).cumsum()[:-1])
         factors = [
             Factor(hessian.take(free[place] // count).plus(penalty.take(free[place])), damping=damping)
             for hessian, place in zip(self.hessians, places, strict=True)
@@ -128,8 +161,3 @@ class Curvature:
         del self._rungs[0]
         self._spent = 0
         self.measure(coef, value)
-
-
-def _less_class_mean(values: Array, n_classes: int) -> Array:
-    shaped = values.reshape(-1, n_classes)
-    return (shaped - shaped.mean(axis=1, keepdims=True)).ravel()

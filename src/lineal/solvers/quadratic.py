@@ -3,6 +3,8 @@
 Coordinate descent alone crawls on correlated columns, and its small steps prove nothing.
 """
 
+from collections import deque
+
 import numpy as np
 
 from lineal.penalties.penalty import Kinks, Penalty
@@ -29,6 +31,7 @@ class Quadratic:
         self.matrix = matrix
         self._factor = SupportFactor()
         self._ridge = np.empty(0)
+        self._history: deque[Array] = deque(maxlen=3)
 
     def product(self, x: Array) -> Array:
         result = np.zeros(len(x))
@@ -46,7 +49,11 @@ class Quadratic:
             self._factor.order = held[:0]
         self._ridge = penalty.ridge
         descent = _Descent(matrix, penalty.ridge, penalty.kinks, x.copy(), gradient + penalty.gradient(x))
-        return descent.x, not size or descent.run(self._factor, tol)
+        if descent.groups is not None and len(self._history) == 3:
+            descent.try_extrapolation([np.pad(old, (0, size - len(old))) for old in self._history])
+        converged = not size or descent.run(self._factor, tol)
+        self._history.append(descent.x)
+        return descent.x, converged
 
 
 class _Descent:
@@ -59,9 +66,8 @@ class _Descent:
             self.group_metric = self._majorise(self.groups)
 
     def run(self, factor: SupportFactor, tol: float) -> bool:
-        free_sweeps = (
-            1 + 2e5 / len(self.x) ** 2
-        )  # On a small matrix, Python's share outweighs the arithmetic.
+        # On a small matrix, Python's share of a few sweeps outweighs a Newton step.
+        free_sweeps = 1 + 2e5 / len(self.x) ** 2
         is_exact, credit, progress = False, free_sweeps, Progress()
         for _ in range(_MAX_ROUNDS):
             stop_if_cancelled()
@@ -72,13 +78,13 @@ class _Descent:
             is_free = self._free()
             free = np.count_nonzero(is_free)
             # Sweep for as long as a Newton step would take: neither choice can then cost more than double.
-            changes = free if self.groups else min(3 * factor.count_changes(is_free), free)
+            changes = 2 * free + 1000 if self.groups else min(3 * factor.count_changes(is_free), free)
             newton_cost = free * changes / (30 * len(self.x))
             if newton_cost > credit:
                 gain = self._accelerated_sweeps()
                 credit, is_exact = credit + 1 + _SWEEPS_PER_ROUND, False
                 rate = progress.rate(max(gain, 1e-300), 2) ** (1 / (1 + _SWEEPS_PER_ROUND))
-                if len(progress.decrements) > 1 and error_after_step(gain, rate) <= 1e-2 * tol**2 * signal:
+                if len(progress.decrements) > 1 and error_after_step(gain, rate) <= tol**2 * signal:
                     return True
                 continue
             is_exact = (
@@ -86,6 +92,16 @@ class _Descent:
             )
             credit, progress = free_sweeps if self.groups is None else credit / 2, Progress()
         return False
+
+    def try_extrapolation(self, last_three: list[Array]) -> None:
+        """A path is smooth between the entries of groups, so its last points predict the next."""
+        x = np.clip(np.dot([1, -3, 3], last_three) * (self.x != 0), self.kinks.lower, self.kinks.upper)
+        self._accept_if_lower(x, self._gradient_at(x))
+
+    def _gradient_at(self, x: Array) -> Array:
+        gradient = self.gradient.copy()
+        sweeps.add_product(self.matrix, self.ridge, x - self.x, gradient)
+        return gradient
 
     def _sweep(self) -> float:
         kinks, groups, state = self.kinks, self.groups, (self.x, self.gradient)
@@ -153,11 +169,10 @@ class _Descent:
         slope = kinks.steepest(self.x, self.gradient)[free]
         step = Factor(Hessian(hessian, np.empty(0)), damping=DAMPING).solve(slope)
         for length in 0.5 ** np.arange(12):
-            x, gradient = self.x.copy(), self.gradient.copy()
+            x = self.x.copy()
             x[free] -= length * step
             x = np.clip(np.where((x * self.x < 0) & (kinks.l1 > 0), 0, x), kinks.lower, kinks.upper)
-            sweeps.add_product(self.matrix, self.ridge, x - self.x, gradient)
-            if self._accept_if_lower(x, gradient):
+            if self._accept_if_lower(x, self._gradient_at(x)):
                 break
         return bool(np.dot(slope, step) <= 1e-12 * signal)
 

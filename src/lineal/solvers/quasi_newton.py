@@ -5,7 +5,9 @@ kinks it moves within one orthant at a time, which suits very many non-zero coef
 """
 
 import functools
+import math
 from collections import deque
+from dataclasses import replace
 
 import numpy as np
 from scipy.linalg.blas import daxpy
@@ -23,45 +25,70 @@ _MEMORY = 8
 _STEPS_PER_ITERATION = 50  # Without an exact Hessian, about this many steps do the work of one Newton step.
 
 
+class _Directions:
+    """Proposes steps: the preconditioner's, corrected by what recent steps have shown."""
+
+    def __init__(self, penalty: Penalty, curvature: Curvature) -> None:
+        self._penalty, self._curvature = penalty, curvature
+        self.pairs: deque[Pair] = deque(maxlen=_MEMORY)
+        self.rescale = self.restrain = False  # Each is turned on by a step that went too far.
+        self._solve: Solve | None = None
+
+    def at(self, coef: Array, gradient: Array) -> tuple[Array, float, Orthant | None]:
+        """The step to subtract, its decrement, and with kinks the orthant that it must stay in."""
+        penalty, curvature = self._penalty, self._curvature
+        orthant = None if penalty.kinks is None else Orthant(penalty.kinks, coef, gradient)
+        slope, is_restrained = gradient if orthant is None else orthant.slope, False
+        if self.restrain:
+            restraint = curvature.restraint(slope)
+            if is_restrained := bool((restraint > 0.3 * (curvature.diagonal() + penalty.ridge)).any()):
+                penalty = replace(penalty, ridge=penalty.ridge + restraint)
+        if orthant is None:
+            if not is_restrained:
+                self._solve = self._solve or curvature.solver(penalty)
+            solve = self._solve if self._solve and not is_restrained else curvature.solver(penalty)
+            step = two_loop(gradient, list(self.pairs), solve, self.rescale)
+        else:
+            free = orthant.free
+            pairs = [
+                (part := move[free], change[free] + orthant.bend(part)) for move, change, _ in self.pairs
+            ]
+            curved = [
+                (move, change, product) for move, change in pairs if (product := np.dot(move, change)) > 0
+            ]
+            step = orthant.embed(
+                two_loop(slope[free], curved, orthant.solver(curvature, penalty), self.rescale)
+            )
+        return step, float(np.dot(slope, step)), orthant
+
+    def remember(self, move: Array, change: Array) -> None:
+        if (product := float(np.dot(move, change))) > 0:
+            self.pairs.append((move, change, product))
+
+    def take_new_hessian(self) -> None:
+        self._solve = None
+        if self._curvature.rung.is_exact or self._curvature.is_sampled:
+            self.pairs.clear()
+
+
 def quasi_newton(
     objective: Objective, penalty: Penalty, point: Point, curvature: Curvature, stopping: Stopping
 ) -> Solution:
-    value, gradient = (
-        point.loss + penalty.value(point.coef),
-        point.loss_gradient + penalty.gradient(point.coef),
-    )
+    value = point.loss + penalty.value(point.coef)
+    gradient = point.loss_gradient + penalty.gradient(point.coef)
     if not curvature.hessians:
         curvature.measure(point.coef, value)
-    pairs: deque[Pair] = deque(maxlen=_MEMORY)
-    progress, iterations, length = Progress(), 0.0, 1.0
-    solve: Solve | None = None
-    rescale = False
-
-    def direction() -> tuple[Array, float, Orthant | None]:
-        nonlocal solve
-        if penalty.kinks is None:
-            solve = solve or curvature.solver(penalty, point.coef)
-            step = two_loop(gradient, list(pairs), solve, rescale)
-            return step, float(np.dot(gradient, step)), None
-        orthant = Orthant(penalty.kinks, point.coef, gradient)
-        free = orthant.free
-        within = [(part := move[free], change[free] + orthant.bend(part)) for move, change, _ in pairs]
-        curved = [(move, change, product) for move, change in within if (product := np.dot(move, change)) > 0]
-        step = orthant.embed(
-            two_loop(orthant.slope[free], curved, orthant.solver(curvature, penalty), rescale)
-        )
-        return step, float(np.dot(orthant.slope, step)), orthant
+    directions, progress, iterations, length = _Directions(penalty, curvature), Progress(), 0.0, 1.0
 
     def result(coef: Array, converged: bool) -> Solution:
-        return Solution(
-            coef, max(1, int(np.ceil(iterations - 1e-9))), converged, curvature.null, -step, witnesses=[point]
-        )
+        n_iter = max(1, math.ceil(iterations - 1e-9))
+        return Solution(coef, n_iter, converged, curvature.null, -step, witnesses=[point])
 
     while True:
-        is_exact = curvature.rung.is_exact and penalty.kinks is None
-        step, decrement, orthant = direction()
+        step, decrement, orthant = directions.at(point.coef, gradient)
         if decrement <= 0:
             return result(point.coef, True)
+        is_exact = curvature.rung.is_exact and orthant is None
         rate = progress.rate(decrement, 1 if is_exact or curvature.is_sampled else 4)
         if stopping.is_met(value, decrement, rate, step, point.coef, curvature.spread()):
             return result(_move(point.coef, step, orthant, 1.0), True)
@@ -72,30 +99,29 @@ def quasi_newton(
 
         left = stopping.iterations_left(value, decrement, rate)
         if iterations and curvature.renew(point.coef, value, left, overshot=length < 1):
-            solve = None
-            if curvature.rung.is_exact or curvature.is_sampled:
-                pairs.clear()
-            step, decrement, orthant = direction()
+            directions.take_new_hessian()
+            step, decrement, orthant = directions.at(point.coef, gradient)
             progress.decrements[-1] = max(decrement, 1e-300)
 
-        path = functools.partial(_move, point.coef, step, orthant)
         if objective.loss.is_quadratic and orthant is None:
             found = _exact_search(objective, penalty, point, step, decrement)
         else:
+            path = functools.partial(_move, point.coef, step, orthant)
             found = backtrack(objective, penalty, value, point.coef, decrement, path)
         iterations += 1.0 if is_exact else 1 / _STEPS_PER_ITERATION
-        if found is None:
-            if not pairs:
-                return result(point.coef, stopping.is_noise(value, decrement))
-            pairs.clear()
-            continue
-        move, old_gradient = found[0].coef - point.coef, gradient
-        point, value, length = found
-        rescale |= length < 1 and len(pairs) > 0 and not curvature.rung.is_exact
-        gradient = point.loss_gradient + penalty.gradient(point.coef)
-        change = gradient - old_gradient
-        if (product := float(np.dot(move, change))) > 0:
-            pairs.append((move, change, product))
+        has_rare_columns = not (is_exact or objective.loss.is_quadratic or objective.source.design.is_dense)
+        if has_rare_columns and not directions.restrain and (found is None or found[2] < 1):
+            directions.restrain, progress = True, Progress()
+        elif found is not None:
+            origin, old_gradient = point.coef, gradient
+            point, value, length = found
+            gradient = point.loss_gradient + penalty.gradient(point.coef)
+            directions.rescale |= length < 1 and len(directions.pairs) > 0 and not curvature.rung.is_exact
+            directions.remember(point.coef - origin, gradient - old_gradient)
+        elif directions.pairs:
+            directions.pairs.clear()
+        else:
+            return result(point.coef, stopping.is_noise(value, decrement))
 
 
 def two_loop(gradient: Array, pairs: list[Pair], solve: Solve, rescale: bool) -> Array:

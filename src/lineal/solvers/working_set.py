@@ -17,6 +17,7 @@ from lineal.solvers.proximal_newton import ProximalNewton
 from lineal.solvers.solution import Solution
 
 _GROWTH = 2.5  # Adding sqrt(this * columns) at a time, the Gram matrix costs about as much as the check.
+_BATCH = 8  # Strengths checked in one pass, which costs little more than checking one.
 
 
 class Restricted(Protocol):
@@ -65,7 +66,6 @@ def working_set_path(
     start: Point,
     restricted: Restricted,
     capacity: int,
-    batch_size: int,
 ) -> Iterator[Solution]:
     """Yield the solution at each strength, until the working set would pass `capacity` coefficients."""
     kinks, outputs = penalty.kinks, objective.n_outputs
@@ -80,7 +80,7 @@ def working_set_path(
         return (pressures if outputs == 1 else pressures.reshape(-1, outputs).max(axis=1)) / strength
 
     coef, done = start.coef, 0
-    batch = strengths[:batch_size]
+    batch = strengths[:_BATCH]
     score = pressure(coef, start.loss_gradient, batch[-1])
     while batch:
         is_active = coef[:-outputs].reshape(-1, outputs).any(axis=1)
@@ -109,7 +109,7 @@ def working_set_path(
                 step[entries] = solution.last_step
             yield replace(solution, coef=coef, last_step=step, witnesses=[Point(coef, start.loss, gradient)])
         done, weakest, resume = done + accepted, batch[-1], min(accepted, len(batch) - 1)
-        coef, batch = full[resume], strengths[done : done + batch_size]
+        coef, batch = full[resume], strengths[done : done + _BATCH]
         if batch:
             # Gradients shrink nearly in step with the penalty, so pressure grows more slowly than it falls.
             score = scores[resume:].max(axis=0) * np.sqrt(weakest / batch[-1])
