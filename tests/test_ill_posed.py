@@ -182,3 +182,20 @@ def test_a_failed_fit_leaves_the_last_model():
     with pytest.raises(ValueError, match="missing"):
         model.fit(np.full((5, 2), np.nan), np.ones(5))
     assert (model.predict(X) == before).all()
+
+
+def test_a_warm_start_close_to_the_optimum_still_gets_there():
+    random, X = data()
+    frame, y = pd.DataFrame({"x": X[:, 0], "label": random.choice(["a", "b"], 200)}), random.poisson(2, 200)
+    model = lineal.GLM("poisson", warm_start=True).fit(frame, y)
+    best = model.coef_.copy()
+    model.coef_ += 3e-7
+    assert_allclose(model.fit(frame, y).coef_, best, atol=1e-10)
+
+
+def test_a_level_whose_numbers_are_all_zero():
+    _, X = data(700)
+    frame = pd.DataFrame({"shop": (np.arange(700) % 70).astype(str), "x": X[:, 0], "y": X[:, 1]})
+    frame.loc[frame["shop"] == "7", "x"] = 0
+    with pytest.warns(lineal.CollinearityWarning, match=r"shop\[7\]"):
+        assert len(lineal.LinearRegression(formula="y ~ shop:x").fit(frame).aliased_) == 1

@@ -200,3 +200,13 @@ def test_gradient_descent_reaches_the_same_optimum(family, penalty, solver):
     model = lineal.GLM(family, solver=solver, random_state=0, **PENALTIES[penalty]).fit(X, y, weights, offset)
     assert distance_from_optimum(model, X, y, family, None, weights, offset) < 2e-5
     assert (np.diff(model.loss_curve_) <= 1e-12).all()
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
+def test_rare_words_that_give_away_rare_classes(l1_ratio):
+    random = np.random.default_rng(4)
+    y = random.integers(60, size=3000)
+    columns = np.column_stack([3 * y + random.integers(3, size=3000), random.integers(400, size=(3000, 4))])
+    X = sparse.csr_array((np.full(15_000, 0.45), columns.ravel(), np.arange(0, 15_001, 5)), (3000, 400))
+    model = lineal.GLM("multinomial", alpha=1 / 3000, l1_ratio=l1_ratio).fit(X, y)
+    assert distance_from_optimum(model, X, y, "multinomial") < 1e-6

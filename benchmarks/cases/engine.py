@@ -24,10 +24,12 @@ def _logistic(X: Any, y: np.ndarray, solvers: list[str], given: Any = None, **op
         return np.sum(logsumexp(eta, axis=1) - eta[np.arange(len(y)), y]) + penalty / options.get("C", 1)
 
     def by_sklearn(solver: str) -> Any:
-        make = lambda tol: load("sklearn.linear_model").LogisticRegression(
-            solver=solver, tol=tol, max_iter=MANY, intercept_scaling=30, **options
-        )
-        return lambda tol: make(tol).fit(X if given is None else one_hot(given), y)
+        def fit(tol: float) -> Any:
+            make = load("sklearn.linear_model").LogisticRegression
+            model = make(solver=solver, tol=tol, max_iter=MANY, intercept_scaling=30, **options)
+            return model.fit(X if given is None else one_hot(given), y)
+
+        return fit
 
     return Case(
         error,

@@ -113,8 +113,16 @@ def tumour_logistic_path(setting: Setting) -> Case:
 
 
 def group_lasso_path(setting: Setting) -> Case:
-    """1,000 x 10,000 in groups of five, 100 strengths."""
-    X = numbers(setting.random, 1000, 5 * setting.rows(2000))
+    """10,000 x 1,000 in groups of five, 100 strengths."""
+    return _group_path(setting, numbers(setting.random, setting.rows(10_000), 1000))
+
+
+def wide_group_lasso_path(setting: Setting) -> Case:
+    """1,000 x 10,000 in groups of five, 100 strengths. It ends with more active columns than rows."""
+    return _group_path(setting, numbers(setting.random, 1000, 5 * setting.rows(2000)))
+
+
+def _group_path(setting: Setting, X: np.ndarray) -> Case:
     y = signal(setting.random, X[:, :100], 100, 3) + setting.random.standard_normal(len(X))
 
     def norms(values: np.ndarray) -> np.ndarray:
@@ -209,6 +217,7 @@ CASES = [
     poisson_lasso_cv,
     wide_logistic_path,
     group_lasso_path,
+    wide_group_lasso_path,
     tweedie,
     motor_lasso_cv,
     tumour_logistic_path,

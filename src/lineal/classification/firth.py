@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from lineal.fitting.costs import MAX_FACTORED, can_factor
-from lineal.fitting.routes import _finish
+from lineal.fitting.routes import finish
 from lineal.fitting.settings import Settings
 from lineal.fitting.start import first_guess
 from lineal.losses.loss import Loss
@@ -84,4 +84,4 @@ def firth_fit(source: Source, loss: Loss, settings: Settings) -> Solution:
     null = penalised.null
     if null is not None:  # Without an intercept, the constant is a column of zeros, and no finding.
         null = null[:, null[:-1].any(axis=0)] if null[:-1].any() else None
-    return _finish(Solution(point.coef, max(1, iteration), decrement <= 1e-10, null), source)
+    return finish(Solution(point.coef, max(1, iteration), decrement <= 1e-10, null), source)

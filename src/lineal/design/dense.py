@@ -110,7 +110,7 @@ class Dense(Design):
         packed = np.zeros((count, len(first)))
         for start, stop in spans(self.n_rows, 256):
             products = np.empty((len(first), stop - start))
-            _pair_products(np.ascontiguousarray(self.tile(np.ones(stop - start), start).T), products)
+            pair_products(np.ascontiguousarray(self.tile(np.ones(stop - start), start).T), products)
             packed += np.dot(weights[start:stop].T, products.T)
         grams = np.empty((count, width, width))
         grams[:, first, second] = grams[:, second, first] = packed
@@ -275,7 +275,7 @@ def _column_tile(
 
 
 @kernel
-def _pair_products(columns: Array, out: Array) -> None:
+def pair_products(columns: Array, out: Array) -> None:
     pair = 0
     for first in range(len(columns)):
         for second in range(first, len(columns)):

@@ -38,6 +38,7 @@ class Curvature:
         self._objective, self._rungs, self._symmetric = objective, list(rungs), symmetric
         self.hessians: list[Hessian] = []
         self.null: Array | None = None
+        self.empty: Array | None = None
         self._rank_is_known = False
         self._age = self._spent = 0
         self._coef, self._value = np.empty(0), 0.0  # Where the Hessians were measured.
@@ -136,7 +137,7 @@ class Curvature:
             self._climb(self._coef, self._value)
             return self.solver(penalty)
         if self.rung.is_exact and not self._rank_is_known:  # Later ones may be singular by separation.
-            self.null, self._rank_is_known = factor.null, True
+            self.null, self.empty, self._rank_is_known = factor.null, factor.empty, True
         return factor.solve
 
     def solver_on(self, penalty: Penalty, free: Array, damping: float) -> Solve:

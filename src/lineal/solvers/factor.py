@@ -51,6 +51,14 @@ class Factor:
             self._inverse = np.where(left > _FLOOR, 1 / left, 0.0)
 
     @property
+    def empty(self) -> Array:
+        """Which eliminated columns are all zeros. They are flat too, but can be too many to list in `null`."""
+        is_empty = np.zeros(self._skip + len(self._scale), bool)
+        if self._skip:
+            is_empty[: self._skip] = self._inverse == 0
+        return is_empty
+
+    @property
     def is_trusted(self) -> bool:
         return self.rcond >= _TRUSTED or self._basis is not None
 

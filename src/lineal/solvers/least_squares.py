@@ -103,7 +103,7 @@ def least_squares(source: Source, moments: Moments, penalty: Penalty, refine: bo
     coef[-1] += moments.centre
     is_tiny = source.n_rows * source.design.row_cost * coef.shape[1] <= _TINY_PROBLEM
     if not refine or (factor.rcond >= _REFINE_BELOW and not is_tiny):
-        return Solution(coef, null=factor.null, gram=moments.gram)
+        return Solution(coef, null=factor.null, aliased=factor.empty, gram=moments.gram)
 
     compensate = is_tiny or factor.is_ill_conditioned
     norms, previous = np.sqrt(moments.gram.diagonal())[:, None], np.inf
@@ -118,7 +118,7 @@ def least_squares(source: Source, moments: Moments, penalty: Penalty, refine: bo
         if size * size / min(previous, 1.0) < 1e-17:
             break
         previous = size
-    return Solution(coef, null=factor.null, gram=moments.gram)
+    return Solution(coef, null=factor.null, aliased=factor.empty, gram=moments.gram)
 
 
 def least_squares_by_qr(source: Source, penalty: Penalty) -> Solution | None:

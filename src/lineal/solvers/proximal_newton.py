@@ -80,7 +80,7 @@ class ProximalNewton:
             rate = progress.rate(max(decrement, 1e-300), 1 if objective.loss.is_quadratic else 2)
             is_done = stopping.is_met(value, max(decrement, 1e-300), rate, step, target, curvature.spread())
             is_done |= progress.has_stalled(6) and stopping.is_noise(value, decrement)
-            is_done |= stopping.may_diverge and rate > 0.1 and decrement <= 1e-13 * stopping.null_value
+            is_done |= stopping.is_escaping(progress, rate)
             if is_done or iterations >= stopping.max_iter - 1e-9:
                 return Solution(
                     target if is_done else coef,

@@ -82,7 +82,7 @@ def quasi_newton(
 
     def result(coef: Array, converged: bool) -> Solution:
         n_iter = max(1, math.ceil(iterations - 1e-9))
-        return Solution(coef, n_iter, converged, curvature.null, -step, witnesses=[point])
+        return Solution(coef, n_iter, converged, curvature.null, -step, curvature.empty, witnesses=[point])
 
     while True:
         step, decrement, orthant = directions.at(point.coef, gradient)
@@ -93,8 +93,8 @@ def quasi_newton(
         if stopping.is_met(value, decrement, rate, step, point.coef, curvature.spread()):
             return result(_move(point.coef, step, orthant, 1.0), True)
         has_stalled = progress.has_stalled(4 if is_exact else 200) and stopping.is_noise(value, decrement)
-        is_escaping = stopping.may_diverge and rate > 0.1 and decrement <= 1e-12 * stopping.null_value
-        if has_stalled or (is_escaping and is_exact) or iterations >= stopping.max_iter - 1e-9:
+        is_escaping = is_exact and stopping.is_escaping(progress, rate)
+        if has_stalled or is_escaping or iterations >= stopping.max_iter - 1e-9:
             return result(point.coef, has_stalled or is_escaping)
 
         left = stopping.iterations_left(value, decrement, rate)

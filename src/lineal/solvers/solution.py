@@ -89,6 +89,16 @@ class Stopping:
         """Whether a failure to make progress can be put down to rounding."""
         return decrement <= 1e-8 * value + 1e-14 * self.null_value
 
+    def is_escaping(self, progress: "Progress", rate: float) -> bool:
+        """Whether next to nothing is left to gain, and yet steps shrink only slowly, as under separation."""
+        decrements = progress.decrements
+        return (
+            self.may_diverge
+            and len(decrements) > 12
+            and rate > 0.2
+            and decrements[-1] <= 1e-13 * self.null_value
+        )
+
     def iterations_left(self, value: float, decrement: float, rate: float) -> float:
         if rate >= 0.98:
             return math.inf

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineal.design.dense import _pair_products
+from lineal.design.dense import pair_products
 from lineal.losses.formulas import logistic, summed
 from lineal.runtime.arrays import Array
 from lineal.runtime.jit import Kernel
@@ -58,7 +58,7 @@ class Stack(NamedTuple):
                 squares = np.dot(scaled, tile.columns.T).reshape(len(chosen), width**2)[:, upper]
             else:
                 products = np.empty((n_pairs, len(tile.weights)))
-                _pair_products(tile.columns, products)
+                pair_products(tile.columns, products)
                 squares = np.dot(curves, products.T)
             return problems, values, np.dot(slopes, tile.columns.T), squares
 
