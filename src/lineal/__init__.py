@@ -21,6 +21,7 @@ _MODULES = {
     "estimators.thresholds": ["ThresholdMovingClassifier"],
     "estimators.from_formula": ["fit"],
     "estimators.loading": ["load"],
+    "estimators.plot_methods": ["plot_path"],
     "tables.read": ["read_table"],
     "losses.families": ["Family"],
     "losses.links": ["Link"],

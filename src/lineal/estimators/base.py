@@ -12,6 +12,7 @@ from lineal.estimators.export_methods import ExportMethods
 from lineal.estimators.inference_methods import InferenceMethods
 from lineal.estimators.original_scale import OriginalScale
 from lineal.estimators.parameters import OWN_SOLVERS, check_parameters, single
+from lineal.estimators.plot_methods import PlotMethods
 from lineal.estimators.reading import ReadsRows, Response, Training, warn_of_dropped
 from lineal.fitting.findings import report
 from lineal.fitting.regularisation import Regularisation
@@ -49,7 +50,7 @@ class Fit(NamedTuple):
 
 
 @with_parameters
-class LinearEstimator(ExportMethods, InferenceMethods, OriginalScale, ReadsRows, BaseEstimator):
+class LinearEstimator(ExportMethods, PlotMethods, InferenceMethods, OriginalScale, ReadsRows, BaseEstimator):
     """A subclass says what its response, penalty and strength are, and how it shapes its attributes."""
 
     fit_intercept: bool = True

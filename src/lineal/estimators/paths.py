@@ -64,7 +64,7 @@ def glm_path(
     """
     model = GLM(family, l1_ratio=l1_ratio, **parameters)
     training, fits = _trace(model, (X, y, sample_weight, offset, exposure), alphas, eps, model.verbose)
-    return _as_path(training, fits)
+    return as_path(training, fits)
 
 
 def enet_path(
@@ -114,7 +114,7 @@ def enet_path(
     training, fits = _trace(
         model, (X, y, sample_weight, None, None), n_alphas if alphas is None else alphas, eps, verbose, start
     )
-    path = _as_path(training, fits)
+    path = as_path(training, fits)
     coefs = path.coefs.reshape(shape[1], -1, len(fits)) if len(shape) == 2 else path.coefs
     gaps = np.concatenate([duality_gaps(training, fit) for fit in fits])
     return path.alphas, coefs, gaps, *([[fit.solution.n_iter for fit in fits]] if return_n_iter else [])
@@ -187,7 +187,7 @@ def _trace(
     return training, fits
 
 
-def _as_path(training: Training, fits: list[Fit]) -> Path:
+def as_path(training: Training, fits: list[Fit]) -> Path:
     slopes, intercepts = training.problem.to_user(np.vstack([fit.solution.coef.T for fit in fits]).T)
     if (outputs := fits[0].loss.n_outputs) > 1:
         slopes, intercepts = (

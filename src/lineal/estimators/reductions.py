@@ -26,6 +26,7 @@ from lineal.estimators.classifier_base import (
 )
 from lineal.estimators.export_methods import ExportMethods
 from lineal.estimators.parameters import check_parameters
+from lineal.estimators.plot_methods import PlotMethods
 from lineal.estimators.responses import read_labels
 from lineal.losses.loss import SQUARED_ERROR
 from lineal.model import LinearModel
@@ -40,7 +41,7 @@ def _base_has(method: str) -> Any:
 
 
 @with_parameters
-class Reduction(ExportMethods, MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
+class Reduction(ExportMethods, PlotMethods, MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     """A face says which code it uses. With one of our linear classifiers as the base, it is linear too."""
 
     estimator: Any = field(kw_only=False)

@@ -16,6 +16,7 @@ from lineal.estimators.base import with_parameters
 from lineal.estimators.classifier_base import accuracy, any_rows, labelled_rows, read_shares, require_labels
 from lineal.estimators.export_methods import ExportMethods
 from lineal.estimators.members import is_pairwise, with_columns
+from lineal.estimators.plot_methods import PlotMethods
 from lineal.estimators.rebalancing import assumed_shares
 from lineal.estimators.responses import read_labels
 from lineal.fitting.rows import Rows
@@ -32,7 +33,9 @@ _FORWARDED = {
 
 
 @with_parameters
-class ThresholdMovingClassifier(ExportMethods, MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
+class ThresholdMovingClassifier(
+    ExportMethods, PlotMethods, MetaEstimatorMixin, ClassifierMixin, BaseEstimator
+):
     """Moves the decisions of a probabilistic classifier, and keeps its probabilities calibrated.
 
     Any class weights, priors or resampling in `estimator` are first undone, so nothing is corrected twice.

@@ -1,0 +1,1 @@
+"""What each plot and the report show of a fitted estimator. The drawing is in `lineal.plots`."""
