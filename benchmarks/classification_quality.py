@@ -38,14 +38,20 @@ def many_classes(folder: Path) -> None:
         "One-vs-one": lineal.OneVsOneClassifier(base),
         'One-vs-one, `decoding="vote"`': lineal.OneVsOneClassifier(base, decoding="vote"),
         "Output code": code(base),
-        **{f'Output code, `decoding="{name}"`': code(base, decoding=name) for name in ("loss", "euclidean", "hamming")},
+        **{
+            f'Output code, `decoding="{name}"`': code(base, decoding=name)
+            for name in ("loss", "euclidean", "hamming")
+        },
         "Output code, `code_size=1.5`": code(base, code_size=1.5),
         'Output code, `code="dense"`': code(base, code="dense"),
         "scikit-learn's output code": multiclass.OutputCodeClassifier(
             linear_model.LogisticRegression(solver="newton-cholesky"), random_state=0
         ),
     }
-    tables = [(pandas.read_parquet(folder / f"{name}.parquet"), y) for name, y in (("letter", "lettr"), ("shuttle", "Class"))]
+    tables = [
+        (pandas.read_parquet(folder / f"{name}.parquet"), y)
+        for name, y in (("letter", "lettr"), ("shuttle", "Class"))
+    ]
     print("| Model | letter: accuracy | log loss | shuttle: accuracy | log loss |\n|---|---|---|---|---|")
     for name, model in models.items():
         cells = []

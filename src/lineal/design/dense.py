@@ -1,5 +1,7 @@
 """Dense rows, read where they lie."""
 
+import functools
+import operator
 from typing import Any, Self
 
 import numpy as np
@@ -94,12 +96,9 @@ class Dense(Design):
             gram[-1] = gram[:, -1] = self.rmatvec(np.full(self.n_rows, self.constant))
             return gram, np.empty(0)
         roots = np.ones(self.n_rows) if weights is None else np.sqrt(weights)
-        gram = None
-        for start, stop in spans(self.n_rows, max(1024, _TILE_ENTRIES // self.n_columns)):
-            tile = self.tile(roots[start:stop], start)
-            gram = np.dot(tile.T, tile) if gram is None else np.add(gram, np.dot(tile.T, tile), out=gram)
-        assert gram is not None
-        return gram, np.empty(0)
+        pieces = spans(self.n_rows, max(1024, _TILE_ENTRIES // self.n_columns))
+        tiles = (self.tile(roots[start:stop], start) for start, stop in pieces)
+        return functools.reduce(operator.iadd, (np.dot(tile.T, tile) for tile in tiles)), np.empty(0)
 
     def grams(self, weights: Array, skip: int = 0) -> tuple[Array, Array]:
         width, count = self.n_columns, weights.shape[1]

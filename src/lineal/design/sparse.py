@@ -23,7 +23,7 @@ class Sparse(Design):
         self, matrix: Any, shift: Array, constant: float, span: tuple[int, int] | None = None
     ) -> None:
         self._matrix = matrix
-        self._start, self._stop = span or (0, matrix.shape[0])
+        self._start, self._stop = span or (0, int(matrix.shape[0]))
         self.shift, self.constant = shift, constant
         self.n_rows, self.n_columns = self._stop - self._start, len(shift)
         starts = matrix.indptr[self._start : self._stop + 1]
@@ -98,7 +98,7 @@ def _unsigned(indices: Array) -> Array:
 
 
 @helper
-def _next_four(columns: Array, data: Array, first: int) -> tuple[Any, Any, Any, Any]:
+def _next_four(columns: Array, data: Array, first: Any) -> tuple[Any, Any, Any, Any]:
     """The positions of four entries. Scattered reads of coefficients confuse the processor's own prefetching."""
     prefetch(columns, first + _AHEAD)
     prefetch(data, first + _AHEAD)

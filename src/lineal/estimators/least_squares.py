@@ -89,7 +89,7 @@ class LinearRegression(SquaredErrorRegressor):
         super()._set_diagnostics(training, fit)
         gram, source = fit.solution.gram, training.problem.source
         self._gram = None
-        vars(self).pop("rank_", None)
+        self.__dict__.pop("rank_", None)
         if gram is not None and not gram.skip:
             self._gram, self._n_singular = gram.cross, min(source.n_rows, source.design.n_columns - 1)
             self.rank_ = fit.solution.rank - 1

@@ -26,9 +26,7 @@ FOREIGN_SOLVERS = (
 Rule = tuple[Callable[[Any], bool], str]
 
 
-def _number(
-    low: float, high: float = np.inf, closed: bool = True, kind: type = Real
-) -> Callable[[Any], bool]:
+def _number(low: float, high: float = np.inf, closed: bool = True, kind: Any = Real) -> Callable[[Any], bool]:
     def is_valid(value: Any) -> bool:
         if type(value) is not int and not isinstance(value, kind):
             return False

@@ -147,7 +147,7 @@ def automatic_alphas(
 
 def _trace(
     model: LinearEstimator,
-    data: tuple[Any, ...],
+    data: tuple[Any, Any, Any, Any, Any],
     alphas: Any,
     eps: float | None,
     verbose: int,

@@ -140,6 +140,7 @@ class LogisticRegressionCV(CrossValidated, Logistic):
         return Response(rows, codes, class_loss(len(classes), self.link), classes)
 
     def _weighted(self, training: Training, source: MemorySource) -> MemorySource:
+        assert training.response.classes is not None
         return source.reweighted(
             class_factors(self.class_weight, training.response.classes, source.y, source.weights)
         )
@@ -193,6 +194,9 @@ class LogisticRegressionCV(CrossValidated, Logistic):
         paths = np.vstack([slopes, intercepts]) if self.fit_intercept else slopes
         paths = np.moveaxis(paths.reshape(len(paths), *coefs.shape[1:]), 0, -1)
         n_iter = np.full(scores.shape, self.n_iter_[0])
+        self.C_: Any
+        self.scores_: Any
+        self.coefs_paths_: Any
         if not self.use_legacy_attributes:
             self.C_, self.l1_ratio_, self.scores_, self.coefs_paths_, self.n_iter_ = (
                 C,

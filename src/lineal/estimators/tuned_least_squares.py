@@ -62,7 +62,7 @@ class RidgeCV(CrossValidated, RidgePenalised, SquaredErrorRegressor):
         return self._fit_tuned(Call(X, y, sample_weight), groups)
 
     def _tune(self, training: Training, call: Call, groups: Any) -> None:
-        vars(self).pop("cv_results_", None)
+        self.__dict__.pop("cv_results_", None)
         if self.cv is not None or groups is not None:
             if self.alpha_per_target or self.store_cv_results:
                 raise ValueError(

@@ -133,7 +133,8 @@ class CrossValidated(LinearEstimator):
     def _set_choice(self, training: Training, candidates: Sequence[Regularisation], choice: Choice) -> None:
         """Set `alpha_`, `alphas_`, `l1_ratio_`, and the error by strength and fold."""
         several = slice(None) if len(candidates) > 1 else 0
-        self.alpha_, self.l1_ratio_ = choice.strength, candidates[choice.candidate].l1_ratio
+        self.alpha_: Any = choice.strength
+        self.l1_ratio_: Any = candidates[choice.candidate].l1_ratio
         self.alphas_, self.error_path_ = (
             choice.stacked("strengths")[several],
             choice.stacked("fold_errors")[several],

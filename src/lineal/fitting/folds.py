@@ -103,7 +103,7 @@ class Folds:
         problem, loss = self._problem, self._loss
         train = problem.source.take(fold.train)
         moments = fold.train_moments and fold.train_moments.through(train)
-        penalty = regularisation.build(problem, train, moments and moments.gram)
+        penalty = regularisation.build(problem, train, moments.gram if moments else None)
         if self._adapt:
             train, loss = self._adapt(train, penalty, strengths[-1])
             loss = fold.loss = fold.loss or loss

@@ -215,7 +215,8 @@ def finish(solution: Solution, source: Source) -> Solution:
             )
 
         coef, step = shape(least_norm(coef)), None if step is None else least_norm(step)
-        solution.aliased = null.any(axis=1) | (False if solution.aliased is None else solution.aliased)
+        is_flat = np.asarray(null.any(axis=1))
+        solution.aliased = is_flat if solution.aliased is None else is_flat | solution.aliased
     if solution.aliased is not None:
         solution.aliased = shape(solution.aliased).any(axis=1)
     solution.coef, solution.last_step = coef, None if step is None else shape(step)

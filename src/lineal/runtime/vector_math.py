@@ -9,14 +9,14 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import float64, int64, void
+from numba import extending, float64, int64, void
 from numba.core import cgutils
-from numba.extending import intrinsic, overload
 
 from lineal.runtime import elementwise
 from lineal.runtime.elementwise import log
 
-_OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
+intrinsic: Any = extending.intrinsic  # Callers leave out the first argument, which its stubs do not say.
+_OPTIONS: Any = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # 32 leading bits, and the rest
 _ROUNDER = 1.5 * 2.0**52  # Adding this leaves the nearest integer in the low bits.
 _ROUNDER_BITS = 0x4338000000000000
@@ -90,7 +90,7 @@ def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 def _in_kernels(function: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
-    return overload(function, jit_options=_OPTIONS, strict=False)
+    return extending.overload(function, jit_options=_OPTIONS, strict=False)
 
 
 @_in_kernels(elementwise.where)

@@ -76,7 +76,7 @@ class _Descent:
             if gain <= (1e-20 if is_exact else 1e-30) * signal:
                 return True
             is_free = self._free()
-            free = np.count_nonzero(is_free)
+            free = int(np.count_nonzero(is_free))
             # Sweep for as long as a Newton step would take: neither choice can then cost more than double.
             changes = 2 * free + 1000 if self.groups else min(3 * factor.count_changes(is_free), free)
             newton_cost = free * changes / (30 * len(self.x))

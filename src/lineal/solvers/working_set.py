@@ -86,7 +86,7 @@ def working_set_path(
         is_active = coef[:-outputs].reshape(-1, outputs).any(axis=1)
         score[is_active] = np.inf
         score[restricted.columns] = 0
-        new = _best(score, np.count_nonzero(is_active))
+        new = _best(score, int(is_active.sum()))
         if (len(restricted.columns) + len(new)) * outputs > capacity:
             return
         restricted.grow(_with_their_groups(new, penalty, outputs), coef)
@@ -117,10 +117,9 @@ def working_set_path(
 
 def _best(score: Array, n_active: int) -> Array:
     """The columns that must be there, and the likeliest of those near their threshold."""
-    candidates, objecting = np.flatnonzero(score > 0.9), np.count_nonzero(np.isfinite(score) & (score > 1))
-    count = np.count_nonzero(np.isinf(score)) + min(
-        max(int((_GROWTH * len(score)) ** 0.5), n_active // 2), 2 * objecting + 20
-    )
+    candidates, required = np.flatnonzero(score > 0.9), int(np.isinf(score).sum())
+    objecting = int((score > 1).sum()) - required
+    count = required + min(max(int((_GROWTH * len(score)) ** 0.5), n_active // 2), 2 * objecting + 20)
     if len(candidates) > count:
         candidates = np.sort(candidates[np.argpartition(-score[candidates], count)[:count]])
     return candidates
