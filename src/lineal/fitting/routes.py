@@ -218,6 +218,6 @@ def finish(solution: Solution, source: Source) -> Solution:
         is_flat = np.asarray(null.any(axis=1))
         solution.aliased = is_flat if solution.aliased is None else is_flat | solution.aliased
     if solution.aliased is not None:
-        solution.aliased = shape(solution.aliased).any(axis=1)
+        solution.aliased = np.asarray(shape(solution.aliased).any(axis=1))
     solution.coef, solution.last_step = coef, None if step is None else shape(step)
     return solution
