@@ -180,6 +180,12 @@ def test_a_cell_that_does_not_fit_is_named(cells, message):
         column(*cells)
 
 
+def test_a_code_of_numbers_and_words_is_labels_but_never_in_silence():
+    table, said = told("n,doors\n" + "1,2\n2,4\n3,more\n" * 5)
+    assert table["doors"].to_list() == ["2", "4", "more"] * 5
+    assert "'doors' holds numbers, but line 4 has 'more'" in said
+
+
 def test_options_settle_what_the_file_does_not():
     assert column("1,234", decimal=",") == [1.234]
     assert column("1,234", decimal=".") == column("1.234", decimal=",") == [1234]

@@ -1,10 +1,12 @@
 """`lineal fit`."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from lineal.cli import terminal
-from lineal.cli.options import Choice, Columns, File, Json, Reading, Seed, output
-from lineal.cli.summary import summary_as_json
+from lineal.cli.options import AllTerms, Choice, Columns, File, Json, Reading, Seed, output
+from lineal.cli.paths import check_outputs
+from lineal.cli.summary import summary_as_json, summary_as_text
 
 if TYPE_CHECKING:
     from lineal.cli.models import Recipe
@@ -18,7 +20,9 @@ def fit(
     columns: Columns,
     choice: Choice,
     reading: Reading,
+    save: Annotated[Path | None, output("Write the model to this JSON file.", "MODEL")] = None,
     as_json: Json = False,
+    all_terms: AllTerms = False,
     cov: Annotated[
         Literal["classical", "HC0", "HC1", "HC2", "HC3"] | None,
         output("Standard errors: classical, or robust ones from HC0 to HC3.", "KIND"),
@@ -31,6 +35,7 @@ def fit(
 
     if folds is not None and folds != 0 and folds < 2:
         raise ValueError(f"--folds must be 2 or more, or 0 for none; got {folds}.")
+    check_outputs([save], [file])
     study = load_study(file, reading, columns)
     from lineal.cli.models import Recipe
 
@@ -42,12 +47,18 @@ def fit(
             model = recipe.fit(study.data)
     is_robust = cov is not None or study.cluster is not None
     summary = model.summary(study.data, cov=cov, cluster=study.cluster) if is_robust else model.summary()
+    if save is not None:
+        model.save(save)
     quality, n_used = _held_out(study, recipe, model, folds, seed)
 
     if as_json:
         terminal.show_json(study.facts(n_used) | summary_as_json(summary) | {"held_out": quality})
     else:
-        parts = [study.describe(n_used), summary.to_text(), *([_described(quality)] if quality else [])]
+        parts = [
+            study.describe(n_used),
+            summary_as_text(summary, all_terms),
+            *([_described(quality)] if quality else []),
+        ]
         terminal.show("\n\n".join(parts))
 
 

@@ -11,6 +11,8 @@ import lineal
 from lineal.cli.compare import compare
 from lineal.cli.fit import fit
 from lineal.cli.options import command
+from lineal.cli.predict import predict
+from lineal.cli.summary import summary
 
 app = typer.Typer(
     add_completion=False,
@@ -21,11 +23,13 @@ app = typer.Typer(
 
 _EXAMPLES: dict[Callable[..., None], list[str]] = {
     fit: [
-        "houses.csv --target price",
+        "houses.csv --target price --save model.json",
         "claims.xlsx --formula 'claims ~ bs(age, df=5) + region' --family poisson --exposure years",
         "fraud.parquet --target fraud --penalty lasso --costs '0,1;50,0'",
     ],
+    predict: ["model.json new.csv -o scored.csv", "model.json - < new.csv"],
     compare: ["houses.csv --target price", "fraud.parquet --target fraud --rank-by average_precision"],
+    summary: ["model.json"],
 }
 for function, examples in _EXAMPLES.items():
     lines = [f"lineal {function.__name__} {example}" for example in examples]

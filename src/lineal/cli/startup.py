@@ -1,15 +1,16 @@
 """Importing the estimators takes as long as reading a large file, so the two are done at once."""
 
-import importlib
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+import polars as pl
+
+import lineal
 from lineal.tables.notes import holding_notes
 
-_HEAVY = ("lineal.estimators.from_formula", "lineal.estimators.held_out", "formulaic", "numba")
 _LARGE_FILE = 5_000_000  # A mistake about a smaller one is told without waiting for the imports.
 
 
@@ -22,7 +23,13 @@ def importing_meanwhile(file: Path) -> Iterator[None]:
     sys.setswitchinterval(2e-4)  # The reader needs the interpreter back after each call to Polars.
     try:
         with holding_notes(), ThreadPoolExecutor(1) as pool:
-            pool.map(importlib.import_module, _HEAVY)  # A failure shows when the module is needed.
+            pool.submit(_start_engine)  # If this fails, so will the real fit, and tell why.
             yield
     finally:
         sys.setswitchinterval(interval)
+
+
+def _start_engine() -> None:
+    """A tiny fit imports all that a real one needs, and starts Numba."""
+    table = pl.DataFrame({"y": [0.0, 1, 3, 5], "x": pl.Series(list("aabb"), dtype=pl.Enum(["a", "b"]))})
+    lineal.fit("y ~ x", table)

@@ -2,6 +2,23 @@
 
 from typing import Any
 
+import lineal
+from lineal.cli import terminal
+from lineal.cli.options import AllTerms, Json, ModelFile
+
+
+def summary(model: ModelFile, as_json: Json = False, all_terms: AllTerms = False) -> None:
+    """Print the coefficients and statistics of a saved model."""
+    found = lineal.load(model).summary()
+    if as_json:
+        terminal.show_json(summary_as_json(found))
+    else:
+        terminal.show(summary_as_text(found, all_terms))
+
+
+def summary_as_text(summary: Any, all_terms: bool) -> str:
+    return summary.to_text(None) if all_terms else summary.to_text()
+
 
 def summary_as_json(summary: Any) -> dict[str, Any]:
     """`coefficients` maps each term to its estimate, and `terms` to its whole row of the table."""

@@ -24,6 +24,15 @@ def show(text: str) -> None:
     typer.echo(text.encode(errors="backslashreplace"))
 
 
+def show_data(text: str) -> None:
+    """Exactly, except that a screen gets control characters spelt out."""
+    show(_printable_lines(text) if is_screen() else text)
+
+
+def is_screen() -> bool:
+    return sys.stdout.isatty()
+
+
 def show_json(value: Any) -> None:
     show(json.dumps(_finite(value), indent=2, ensure_ascii=False))
 
@@ -43,11 +52,8 @@ def _decimal(value: float) -> str:
 
 
 def tell(message: str, label: str = "", colour: str | None = None) -> None:
-    from lineal.inference.rendering import printable
-
     message = _KEYWORD.sub(lambda found: f"--{found[1]} {found[2] or ''}".rstrip(), message)
-    text = "\n".join(map(printable, message.splitlines()))
-    typer.echo(typer.style(label, fg=colour, bold=True) + text, err=True)
+    typer.echo(typer.style(label, fg=colour, bold=True) + _printable_lines(message), err=True)
 
 
 @contextmanager
@@ -87,6 +93,12 @@ def working(label: str) -> Iterator[None]:
 
     with Console(stderr=True).status(label):
         yield
+
+
+def _printable_lines(text: str) -> str:
+    from lineal.inference.rendering import printable
+
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def _described(error: Exception) -> str:

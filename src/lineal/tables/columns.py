@@ -122,9 +122,11 @@ class Typist:
         text = self._values(raw)
         values = self._numbers(text)
         is_stray = values.is_null() & text.is_not_null()
-        strays = text.filter(is_stray)
-        if strays.n_unique() > 20 and len(strays) * 10 > text.count() and strays.str.contains(r"\p{L}").all():
-            note(f"{self._describe(text, is_stray, 'numbers')} There are so many that it was read as labels.")
+        if is_stray.any() and _are_labels(text, text.filter(is_stray)):
+            note(
+                f"{self._describe(text, is_stray, 'numbers')} So it was read as labels. If that value means "
+                "missing, name it with --na."
+            )
             return read_labels(raw, self._options.na)
         return self._finite(text, self._complete(text, values, "numbers"))
 
@@ -225,6 +227,13 @@ def note_if_values(stored: pl.Series) -> None:
         )
     elif 2 * dates.read_dates(sample).day_first.count() > len(sample):
         note(f"Column {stored.name!r} is stored as text, so each of its dates was read as a label.")
+
+
+def _are_labels(text: pl.Series, strays: pl.Series) -> bool:
+    """Whether words among numbers are part of a code, as in 2, 4, more or 007, 012, X15, and no slip."""
+    if len(strays) < 3 or 10 * len(strays) <= text.count() or not strays.str.contains(r"[\p{L}+<>]").all():
+        return False
+    return text.n_unique() <= 12 or strays.n_unique() > 20 or bool(text.str.contains(_PADDED_CODE).any())
 
 
 def _spread(column: pl.Series) -> pl.Series:

@@ -105,11 +105,11 @@ def _records(text: bytes, separator: str) -> tuple[Array, Array] | None:
     n_lines = n_separators = n_quotes = 0
     for start in range(0, len(text), _BLOCK):
         block = characters[start : start + _BLOCK]
-        newlines, separators, quotes = (
-            np.flatnonzero(block == c) for c in (_NEWLINE, ord(separator), _QUOTE)
-        )
+        newlines, separators = np.flatnonzero(block == _NEWLINE), np.flatnonzero(block == ord(separator))
         ends, is_inside = np.arange(len(newlines)), n_quotes % 2
-        if len(quotes) or is_inside:
+        if is_inside or text.find(_QUOTE, start, start + _BLOCK) >= 0:
+            quotes = np.flatnonzero(block == _QUOTE)
+            n_quotes += len(quotes)
             outer = np.concatenate([quotes[is_inside::2] - 1, quotes[1 - is_inside :: 2] + 1])
             if not np.isin(characters[start + outer], [_NEWLINE, _QUOTE, ord(separator)]).all():
                 return None
@@ -117,11 +117,7 @@ def _records(text: bytes, separator: str) -> tuple[Array, Array] | None:
             separators = separators[np.searchsorted(quotes, separators) % 2 == is_inside]
         last_lines.append(n_lines + ends)
         totals.append(n_separators + np.searchsorted(separators, newlines[ends]))
-        n_lines, n_separators, n_quotes = (
-            n_lines + len(newlines),
-            n_separators + len(separators),
-            n_quotes + len(quotes),
-        )
+        n_lines, n_separators = n_lines + len(newlines), n_separators + len(separators)
     if n_quotes % 2:
         return None
     return np.append(1, np.concatenate(last_lines)[:-1] + 2), np.diff(np.concatenate(totals), prepend=0) + 1

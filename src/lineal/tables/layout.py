@@ -179,7 +179,11 @@ def _stripped(row: tuple[str | None, ...]) -> Row:
 
 
 def _is_filled(column: pl.Series) -> Array:
-    return (trimmed(column) != "").fill_null(False).to_numpy()
+    # Most cells start with a visible ASCII character, and comparing is quicker than trimming.
+    is_filled = ((column >= "!") & (column < "\x7f")).fill_null(False).to_numpy(writable=True)
+    rest = np.flatnonzero(~is_filled)
+    is_filled[rest] = (trimmed(column[rest]) != "").fill_null(False).to_numpy()
+    return is_filled
 
 
 def _take(cells: pl.DataFrame, rows: Array) -> pl.DataFrame:

@@ -160,8 +160,8 @@ def _content(source: Source) -> bytes:
     """Formats are told by their first bytes: names mislead, and standard input has none."""
     if isinstance(source, str | os.PathLike):
         with open(source, "rb") as file:
-            if file.peek(4)[:4] != b"PAR1":
-                check_size(os.fstat(file.fileno()).st_size)
+            if (size := os.fstat(file.fileno()).st_size) > MAX_BYTES and file.peek(4)[:4] != b"PAR1":
+                check_size(size)
             return _content(file)
     content = source.read()
     if content.startswith(b"\x1f\x8b"):
