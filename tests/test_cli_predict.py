@@ -3,6 +3,7 @@ import io
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -73,7 +74,9 @@ def test_predictions_are_the_models(table, formula, flags):
     scored = pl.read_parquet("out.parquet")
     X = table.with_columns(pl.col("claims").cast(pl.String)) if "--categorical" in flags else table
     expected = model.predict(X).tolist()
-    assert scored["prediction"].to_list() == (expected if hasattr(model, "classes_") else pytest.approx(expected))
+    assert scored["prediction"].to_list() == (
+        expected if hasattr(model, "classes_") else pytest.approx(expected)
+    )
     if hasattr(model, "predict_proba"):
         names = [f"probability_{label}" for label in model.classes_]
         np.testing.assert_allclose(scored[names].to_numpy(), model.predict_proba(X), rtol=1e-12)
@@ -145,6 +148,17 @@ def test_the_summary_of_a_saved_model_is_that_of_the_fit():
     assert run("summary", "model.json").stdout in fitted.stdout
     found = json.loads(run("summary", "model.json", "--json").stdout)
     assert found["coefficients"]["x"] == lineal.load("model.json").coef_[0, 0]
+
+
+def test_the_report_shows_the_held_out_quality():
+    result = run(
+        "fit", "train.csv", "--formula", "fraud ~ x", "--report", "fit.html", "--save", "model.json", "--json"
+    )
+    quality, page = json.loads(result.stdout)["held_out"], Path("fit.html").read_text(encoding="utf-8")
+    assert quality["method"] in page
+    assert f"{quality['model']['roc_auc']:.3f}"[:-1] in page
+    run("summary", "model.json", "--report", "saved.html")
+    assert "fraud ~ x" in Path("saved.html").read_text(encoding="utf-8")
 
 
 def test_predict_imports_neither_scikit_learn_nor_numba():

@@ -89,8 +89,18 @@ def command_fit_linear(setting: Setting) -> Case:
     return _fit(setting, is_numeric=True)
 
 
+def command_predict(setting: Setting) -> Case:
+    folder = _Folder(setting, 1000, is_numeric=False)
+    _run(LINEAL, "fit", folder.table, "--target", "y", "--folds", 0, "--save", folder.model)
+    return Case(
+        lambda output: abs(output.count("\n") - 1001),
+        lambda: _run(LINEAL, "predict", folder.model, folder.table),
+        {},
+    )
+
+
 def command_help(setting: Setting) -> Case:
     return Case(lambda output: "fit" not in output, lambda: _run(LINEAL, "--help"), {})
 
 
-CASES = [command_fit_logistic, command_fit_linear, command_help]
+CASES = [command_fit_logistic, command_fit_linear, command_predict, command_help]

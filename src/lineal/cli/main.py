@@ -23,7 +23,7 @@ app = typer.Typer(
 
 _EXAMPLES: dict[Callable[..., None], list[str]] = {
     fit: [
-        "houses.csv --target price --save model.json",
+        "houses.csv --target price --save model.json --report model.html",
         "claims.xlsx --formula 'claims ~ bs(age, df=5) + region' --family poisson --exposure years",
         "fraud.parquet --target fraud --penalty lasso --costs '0,1;50,0'",
     ],

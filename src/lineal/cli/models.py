@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 import lineal
+from lineal.cli import terminal
 from lineal.cli.options import Choice
 from lineal.cli.study import Study
 
@@ -32,7 +33,7 @@ class Recipe:
     def __init__(self, study: Study, choice: Choice, seed: int) -> None:
         if not 0 <= seed < 2**32:
             raise ValueError(f"--seed must be from 0 to {2**32 - 1:,}; got {seed}.")
-        self._formula = study.formula
+        self.study = study
         if choice.family == "auto" and choice.model is None:
             choice = replace(choice, family=study.family)
         self.options = study.options | _arguments(choice, seed)
@@ -47,7 +48,14 @@ class Recipe:
         return self.options.get("alpha") == "cv"
 
     def fit(self, data: pl.DataFrame, **options: Any) -> Any:
-        return lineal.fit(self._formula, data, **self.options | options)
+        return lineal.fit(self.study.formula, data, **self.options | options)
+
+    def fit_all(self) -> Any:
+        """With progress: tuning has steps to count, and a single fit has none."""
+        if self.is_tuned and terminal.is_watched():
+            return self.fit(self.study.data, verbose=1)
+        with terminal.working("Fitting"):
+            return self.fit(self.study.data)
 
 
 def as_flags(choice: Choice) -> str:

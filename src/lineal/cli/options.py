@@ -27,6 +27,7 @@ File = Annotated[
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `lineal fit --save`.")]
 Json = Annotated[bool, output("Print one JSON object.", " ", "--json")]
+Report = Annotated[Path | None, output("Write a page with tables and plots.", "OUT.html")]
 AllTerms = Annotated[bool, output("Print every coefficient of a large model.", " ", "--all-terms")]
 Seed = Annotated[int, output("Of the folds and all else that is random; 0 by default.", "N")]
 

@@ -10,8 +10,9 @@ from lineal.cli.models import Recipe, as_flags
 from lineal.cli.options import Choice
 from lineal.cli.study import Study
 from lineal.cli.terminal import is_watched
-from lineal.cli.trial import Trial
-from lineal.estimators.held_out import LOWER_IS_BETTER, Predictions, Truth, row_losses
+from lineal.cli.trial import Trial, usable_rows
+from lineal.estimators.held_out import LOWER_IS_BETTER, Predictions, Truth, baseline, row_losses
+from lineal.estimators.held_out import measure as measures_of
 from lineal.losses.families import GAUSSIAN, Family, as_family
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import listing, warn
@@ -41,12 +42,12 @@ def rank(study: Study, family: str, measure: str | None, n_folds: int, seed: int
     family = "poisson" if is_rate else family
     # A first fit checks the options, tells which rows are left out, and settles whether there are classes.
     first = Recipe(study, Choice(family, alpha="1"), seed).fit(study.data)
-    usable = Truth.of(study.data, study.formula, study.options, hasattr(first, "classes_"))
+    usable = usable_rows(study, first)
     candidates = dict(_candidates(usable, family)) | dict(_for_positive(usable.y) if is_rate else ())
     yardstick = _yardstick(usable, family)
     trial = Trial(study, usable, n_folds, seed)
-    predictions = {"baseline": trial.baseline(yardstick, "auto")}
-    known = list(trial.measure(predictions["baseline"], yardstick))
+    predictions = {"baseline": baseline(trial.truth, yardstick, "auto")}
+    known = list(measures_of(trial.truth, predictions["baseline"], yardstick))
     if (measure := measure or known[0]) not in known:
         raise ValueError(f"--rank-by must be one of {listing(known, 12)} for this target; got {measure!r}.")
 
@@ -63,7 +64,7 @@ def rank(study: Study, family: str, measure: str | None, n_folds: int, seed: int
     for name, failure in failures.items():
         warn(f"Left out {name}: {failure}")
 
-    scores = {name: trial.measure(predicted, yardstick) for name, predicted in predictions.items()}
+    scores = {name: measures_of(trial.truth, predicted, yardstick) for name, predicted in predictions.items()}
     sign = 1 if measure in LOWER_IS_BETTER else -1
     # Among models that differ only by rounding, the simpler one was tried first and stays first.
     order = sorted(

@@ -4,16 +4,23 @@ from typing import Any
 
 import lineal
 from lineal.cli import terminal
-from lineal.cli.options import AllTerms, Json, ModelFile
+from lineal.cli.options import AllTerms, Json, ModelFile, Report
+from lineal.cli.paths import check_outputs
 
 
-def summary(model: ModelFile, as_json: Json = False, all_terms: AllTerms = False) -> None:
+def summary(
+    model: ModelFile, report: Report = None, as_json: Json = False, all_terms: AllTerms = False
+) -> None:
     """Print the coefficients and statistics of a saved model."""
-    found = lineal.load(model).summary()
+    check_outputs([report], [model])
+    loaded = lineal.load(model)
+    found = loaded.summary()
     if as_json:
         terminal.show_json(summary_as_json(found))
     else:
         terminal.show(summary_as_text(found, all_terms))
+    if report is not None:
+        loaded.report(report)
 
 
 def summary_as_text(summary: Any, all_terms: bool) -> str:

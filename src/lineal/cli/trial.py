@@ -1,16 +1,20 @@
 """The folds of a study, and the quality of models on them."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from lineal.cli import terminal
+from lineal.cli.models import Recipe
 from lineal.cli.study import Study
 from lineal.estimators import held_out
 from lineal.estimators.held_out import Predictions, Truth
-from lineal.losses.families import Family
-from lineal.runtime.errors import counted
-from lineal.runtime.progress import Bar
+from lineal.losses.families import GAUSSIAN
+from lineal.runtime.errors import counted, warn
+from lineal.runtime.progress import Bar, progress
+
+_MANY_ROWS = 100_000  # One fold of these measures quality well enough, in a fifth of the time.
 
 
 class Trial:
@@ -38,8 +42,45 @@ class Trial:
     def predict(self, fit: Callable[[Any], Any], bar: Bar) -> Predictions:
         return held_out.predict_held_out(fit, self._study.data, self._usable, self._folds, bar)
 
-    def baseline(self, family: Family, link: Any, costs: Any = None) -> Predictions:
-        return held_out.baseline(self.truth, family, link, costs)
 
-    def measure(self, predicted: Predictions, family: Family, costs: Any = None) -> dict[str, float]:
-        return held_out.measure(self.truth, predicted, family, costs)
+class Verdict(NamedTuple):
+    """One model's held-out predictions, and their measures beside the baseline's."""
+
+    truth: Truth
+    predicted: Predictions
+    method: str
+    model: dict[str, float]
+    baseline: dict[str, float]
+
+    def as_json(self) -> dict[str, Any]:
+        facts = {"method": self.method, "rows": len(self.truth.y), "notes": held_out.notes(self.truth)}
+        return facts | {"model": self.model, "baseline": self.baseline}
+
+    def as_text(self) -> str:
+        rows = [[held_out.LABELS[name], value, self.baseline[name]] for name, value in self.model.items()]
+        title = f"Held-out quality: {self.method}"
+        return terminal.table(title, [["", "model", "baseline"], *rows], held_out.notes(self.truth))
+
+
+def usable_rows(study: Study, model: Any) -> Truth:
+    return Truth.of(study.data, study.formula, study.options, hasattr(model, "classes_"))
+
+
+def judge(recipe: Recipe, model: Any, usable: Truth, n_folds: int | None, seed: int) -> Verdict | None:
+    """A model that cannot be judged is still a model, so that is a warning."""
+    family, costs = getattr(model, "family_", GAUSSIAN), model.costs_ if "costs" in recipe.options else None
+    # Without its few other values, a fold's response could look like labels.
+    fixed = {"family": "gaussian"} if usable.classes is None and recipe.options["family"] == "auto" else {}
+    try:
+        trial = Trial(
+            recipe.study, usable, n_folds or 5, seed, once=not n_folds and len(usable.y) > _MANY_ROWS
+        )
+        with progress("Judging", terminal.is_watched()) as bar:
+            bar.expect(trial.n_fits)
+            predicted = trial.predict(lambda rows: recipe.fit(rows, **fixed), bar)
+        trivial = held_out.baseline(trial.truth, family, getattr(model, "link_", None), costs)
+    except ValueError as error:
+        warn(f"The held-out quality could not be measured: {error}")
+        return None
+    measures = (held_out.measure(trial.truth, each, family, costs) for each in (predicted, trivial))
+    return Verdict(trial.truth, predicted, trial.description, *measures)
