@@ -45,6 +45,7 @@ def table(n_rows, seed):
     eta = 0.6 * data["x"] - 0.4 * data["z"] + 0.5 * (data["region"] == "north")
     noisy = eta + random.logistic(size=n_rows)
     return data.assign(
+        month=data["day"].dt.to_period("M").dt.start_time,
         y=noisy,
         cost=random.gamma(8, np.exp(0.1 * eta)),
         count=random.poisson(random.gamma(2, np.exp(eta) * data["years"] / 2)),
@@ -115,6 +116,7 @@ CASES = {
         "y ~ I(x > 0) + I(age <= 40) + I(grade != 2) + I(region == 'north') + C(grade == 3)"
         " + I((x < z) & (age >= 30)) + I((x > 1) | (fuel != 'diesel')) + C(floor(age / 30))"
     ),
+    "dates as levels": formula("y ~ C(month)"),
     "dates": formula("y ~ day + I(day > '2024-06-01')"),
     "imputed": formula(
         "y ~ x * region + log(size) + C(grade) + fuel + z", with_gaps(TRAIN, 3), missing="impute"
@@ -184,3 +186,19 @@ def quietly(function, *arguments):
 @functools.cache
 def case(name):
     return quietly(CASES[name])
+
+
+def assert_agrees(model, new, predictions, probabilities, tolerance):
+    """The last three are tables or arrays from another engine, with None or NaN for null."""
+    expected = pd.DataFrame(quietly(model.predict, new))
+    predictions = pd.DataFrame(predictions).set_axis(expected.columns, axis=1)
+    assert np.array_equal(predictions.isna(), expected.isna())
+    if expected.dtypes[0].kind == "O":
+        assert predictions.dropna()[0].tolist() == expected.dropna()[0].tolist()
+    else:
+        np.testing.assert_allclose(predictions.astype(float), expected.astype(float), tolerance, tolerance)
+    if hasattr(model, "predict_proba"):
+        found = pd.DataFrame(probabilities).astype(float)
+        np.testing.assert_allclose(found, quietly(model.predict_proba, new), 0, tolerance)
+    else:
+        assert not np.size(probabilities)

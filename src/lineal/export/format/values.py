@@ -35,7 +35,7 @@ def write_link(link: Any) -> dict[str, Any]:
         if link == known:
             return {"type": name}
     if type(link) is not Power:
-        raise Unsupported(f"its link, {type(getattr(link, 'wrapped', link)).__name__}, is Python code")
+        raise Unsupported.of_link(link)
     return {"type": "power", "exponent": link.exponent}
 
 
