@@ -208,3 +208,25 @@ def test_progress_goes_to_standard_error(capsys):
     assert not out
     assert "6/6" in err
     assert "4/4" in err
+
+
+@pytest.mark.parametrize("scoring", [None, "neg_log_loss"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"formula": "y ~ bs(trend, df=5) + shop"},
+        {"formula": "y ~ scale(trend)"},
+        {"formula": "y ~ size + shop", "missing": "impute"},
+    ],
+    ids=["knots", "scale", "impute"],
+)
+def test_what_terms_learn_comes_from_training_rows_only(options, scoring):
+    frame, y, weights = table("binomial")
+    frame["y"], frame["size"] = y, (frame["size"] + frame["trend"] / 1e4).mask(frame.index % 5 == 0)
+    tuned = lineal.LogisticRegressionCV(Cs=[0.5], cv=KFold(3), scoring=scoring, **options).fit(
+        frame, None, weights
+    )
+    for fold, (train, test) in enumerate(KFold(3).split(frame)):
+        model = lineal.LogisticRegression(C=0.5, **options).fit(frame.iloc[train], None, weights[train])
+        expected = log_loss(y[test], model.predict_proba(frame.iloc[test]), sample_weight=weights[test])
+        assert -tuned.scores_[1][fold, 0] == pytest.approx(expected)

@@ -12,7 +12,7 @@ from sklearn.utils import _safe_indexing
 from lineal.estimators.base import Fit, LinearEstimator, Training, with_parameters
 from lineal.estimators.parameters import as_count, as_grid, check_parameters
 from lineal.estimators.paths import automatic_alphas
-from lineal.fitting.folds import Adapt, Folds, Score
+from lineal.fitting.folds import Adapt, Folds, Relearn, Relearned, Score
 from lineal.fitting.regularisation import Regularisation
 from lineal.fitting.selection import Curve, extended
 from lineal.runtime.arrays import Array
@@ -82,6 +82,29 @@ class CrossValidated(LinearEstimator):
     def _adapt(self, training: Training) -> Adapt | None:
         return None
 
+    def _relearn(self, training: Training, call: Call) -> Relearn | None:
+        """Knots, scales and imputed means must not come from held-out rows."""
+        formula = training.response.rows.formula
+        if self.missing != "impute" and not (formula and formula.learns_from_values):
+            return None
+        if not getattr(self, "refit", True):
+            raise ValueError(
+                "refit=False averages the folds' coefficients, but here each fold has columns of its own."
+            )
+
+        def relearn(train: Array, test: Array) -> Relearned:
+            own = self._prepare(*call.take(train), is_penalised=True, classes=training.response.classes)
+            model, loss = copy.copy(self), own.response.loss
+            outputs = max(loss.n_outputs, own.problem.source.n_targets)
+            model._set_model(own, loss, np.zeros((own.problem.source.design.n_columns, outputs)))
+            model.unseen = "expected"
+            held_out = model._training(*call.take(test), unseen=model.unseen).problem
+            return Relearned(
+                own.problem, held_out, None if self.scoring is None else model._score(own, call, training)
+            )
+
+        return relearn
+
     def _fit_tuned(self, call: Call, groups: Any) -> Self:
         check_parameters(self)
         with own_threads(self.n_jobs):
@@ -94,11 +117,10 @@ class CrossValidated(LinearEstimator):
         problem, response, candidates = training.problem, training.response, self._candidates()
         penalties = [candidate.build(problem) for candidate in candidates]
         grids = [self._grid(training, candidate) for candidate in candidates]
-        score = None if self.scoring is None else self._score(training, call)
+        score = None if self.scoring is None else self._score(training, call, training)
         splits = self._splits(training, call, groups)
-        folds = Folds(
-            problem, response.loss, self._settings(), splits, response.rows.kept, self._adapt(training), score
-        )
+        hooks = self._adapt(training), score, self._relearn(training, call)
+        folds = Folds(problem, response.loss, self._settings(), splits, response.rows.kept, *hooks)
         folds.share_moments(penalties[-1], len(grids[-1][0]))
         curves = []
         with progress("Cross-validating", self.verbose) as bar:
@@ -155,13 +177,13 @@ class CrossValidated(LinearEstimator):
             )
         return splitter.split(rows.X, rows.spread(training.response.y), groups)
 
-    def _score(self, training: Training, call: Call) -> Score:
-        """Errors from a scikit-learn scorer: its scores, negated."""
+    def _score(self, training: Training, call: Call, whole: Training) -> Score:
+        """Errors from a scikit-learn scorer: its scores, negated. `training` is the whole, or a fold's own."""
         scorer = check_scoring(self, self.scoring)
         if training.offsets.offset is True or training.offsets.exposure is True:
             raise ValueError("With scoring=, give the offset or exposure as the name of a column of X.")
 
-        used = training.response.rows
+        used = whole.response.rows
         call = call._replace(
             y=used.y, sample_weight=None if used.weights is None else used.spread(used.weights)
         )

@@ -1,13 +1,15 @@
-"""Cross-validation of a path. Rows are checked and encoded once; all else is learned within each fold."""
+"""Cross-validation of a path. Whatever can be learned from rows is learned within each fold."""
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
 from lineal.fitting import costs
+from lineal.fitting.held_out import average_unseen_levels, mean_deviance, predicted_deviance
 from lineal.fitting.problem import Problem
 from lineal.fitting.regularisation import Regularisation
 from lineal.fitting.routes import moments_skip, solve_path
@@ -17,16 +19,26 @@ from lineal.losses.loss import Loss
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
 from lineal.runtime.progress import Bar
-from lineal.runtime.threads import parallel_map, spans
-from lineal.solvers.least_squares import Moments, residuals, response_centre
+from lineal.runtime.threads import parallel_map
+from lineal.solvers.least_squares import Moments, response_centre
 from lineal.solvers.objective import Objective
-from lineal.sources.base import Block
 from lineal.sources.memory import MemorySource
 
 # From the rows to be fitted, the penalty and its weakest strength: those rows as reweighted, and their loss.
 Adapt = Callable[[MemorySource, Penalty, float], tuple[MemorySource, Loss]]
 # From the held-out rows' numbers in X and the coefficients by strength: errors.
 Score = Callable[[Array, Array], Array]
+
+
+class Relearned(NamedTuple):
+    """A fold with a schema of its own, for one that learns more from the rows than their labels."""
+
+    train: Problem
+    test: Problem
+    score: Score | None
+
+
+Relearn = Callable[[Array, Array], Relearned]  # From the numbers in X of the training and held-out rows.
 
 _SHARED_PASS = 4e6  # A pass this costly keeps all cores busy by itself.
 
@@ -53,9 +65,10 @@ class Folds:
         kept: Array | None,
         adapt: Adapt | None = None,
         score: Score | None = None,
+        relearn: Relearn | None = None,
     ) -> None:
         self._problem, self._loss, self._settings = problem, loss, settings
-        self._kept, self._adapt, self._score = kept, adapt, score
+        self._kept, self._adapt, self._score, self._relearn = kept, adapt, score, relearn
         self._folds = [_Fold(_among(kept, train), _among(kept, test)) for train, test in splits]
         if not self._folds or not all(len(fold.train) and len(fold.test) for fold in self._folds):
             raise ValueError(
@@ -69,7 +82,13 @@ class Folds:
         source, folds = self._problem.source, self._folds
         skip = moments_skip(source, self._loss, penalty, self._settings, n_strengths * len(folds))
         size = len(folds) * source.design.n_columns * (source.design.n_columns - (skip or 0))
-        if skip is None or self._adapt or size > 1e8 or not _is_partition(folds, source.n_rows):
+        if (
+            skip is None
+            or self._adapt
+            or self._relearn
+            or size > 1e8
+            or not _is_partition(folds, source.n_rows)
+        ):
             return
         centre = response_centre(source)
         parts = [Moments.of(source.take(fold.test), skip, centre) for fold in folds]
@@ -100,8 +119,10 @@ class Folds:
     def _run(
         self, regularisation: Regularisation, strengths: Array, bar: Bar, keep_coefs: bool, fold: _Fold
     ) -> tuple[Array, Array]:
-        problem, loss = self._problem, self._loss
-        train = problem.source.take(fold.train)
+        rows, loss = self._in_x(fold.test), self._loss
+        relearned = self._relearn(self._in_x(fold.train), rows) if self._relearn else None
+        problem = relearned.train if relearned else self._problem
+        train = problem.source if relearned else problem.source.take(fold.train)
         moments = fold.train_moments and fold.train_moments.through(train)
         penalty = regularisation.build(problem, train, moments.gram if moments else None)
         if self._adapt:
@@ -119,56 +140,33 @@ class Folds:
             bar.advance()
         fold.start = strengths[-1], coefs[-1]
         stacked = np.array(coefs)
-        self._average_unseen_levels(train, stacked)
-        if self._score:
-            errors = self._score(fold.test if self._kept is None else self._kept[fold.test], stacked)
-        else:
-            errors = self._deviance(fold, loss, stacked)
+        if relearned:
+            errors = (
+                relearned.score(rows, stacked)
+                if relearned.score
+                else predicted_deviance(problem, relearned.test, loss, stacked)
+            )
+            return errors, self._by_name(problem, stacked) if keep_coefs else stacked[:, :0]
+        average_unseen_levels(train, stacked)
+        errors = self._score(rows, stacked) if self._score else self._deviance(fold, loss, stacked)
         return errors, stacked if keep_coefs else stacked[:, :0]
 
-    def _average_unseen_levels(self, train: MemorySource, coefs: Array) -> None:
-        """A level with no training rows in this fold gets what it would get at predict."""
-        if not (widths := train.design.factor_widths):
-            return
-        (totals,) = train.reduce(
-            lambda block: (block.design.rmatvec(_weights(block)),), train.design.n_columns
-        )
-        for stop, width in zip(np.cumsum(widths), widths, strict=True):
-            shares, effects = totals[stop - width : stop] / train.total_weight, coefs[:, stop - width : stop]
-            effects[:, shares == 0] = np.einsum("l,slo->so", shares, effects)[:, None]
+    def _in_x(self, rows: Array) -> Array:
+        return rows if self._kept is None else self._kept[rows]
 
     def _deviance(self, fold: _Fold, loss: Loss, coefs: Array) -> Array:
-        """The weighted mean on the held-out rows; for least squares, the mean squared error."""
         test = self._problem.source.take(fold.test)
-        if (
-            fold.test_moments is not None
-            and (squares := fold.test_moments.residual_squares(coefs)) is not None
-        ):
-            return squares.mean(axis=1) / test.total_weight
-        outputs = coefs.shape[2]
+        squares = None if fold.test_moments is None else fold.test_moments.residual_squares(coefs)
+        return (
+            mean_deviance(test, loss, coefs) if squares is None else squares.mean(axis=1) / test.total_weight
+        )
 
-        def task(block: Block) -> tuple[Array]:
-            totals = []
-            for first, last in spans(len(coefs), max(1, 32 // outputs)):
-                if test.n_targets > 1:
-                    totals += [
-                        np.dot(_weights(block), residuals(block, c) ** 2).mean() for c in coefs[first:last]
-                    ]
-                    continue
-                etas = np.asfortranarray(
-                    block.with_offset(block.design.matvec(np.hstack(list(coefs[first:last]))))
-                )
-                for eta in np.hsplit(etas, last - first):
-                    totals.append(
-                        2 * loss.evaluate(eta if outputs > 1 else eta[:, 0], block.y, block.weights)[0]
-                    )
-            return (np.array(totals),)
-
-        return test.reduce(task, row_cost=test.design.row_cost * len(coefs))[0] / test.total_weight
-
-
-def _weights(block: Block) -> Array:
-    return np.ones(len(block.y)) if block.weights is None else block.weights.copy()
+    def _by_name(self, own: Problem, coefs: Array) -> Array:
+        """A fold's coefficients under the names of the whole. Those that it lacks are zero."""
+        places = {name: place for place, name in enumerate(own.schema.coefficient_names)}
+        picks = [places.get(name, -1) for name in self._problem.schema.coefficient_names]
+        fits = map(own.to_user, coefs)
+        return np.array([self._problem.from_user(np.pad(w, ((0, 1), (0, 0)))[picks], b) for w, b in fits])
 
 
 def _among(kept: Array | None, rows: Array) -> Array:

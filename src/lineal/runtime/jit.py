@@ -9,10 +9,14 @@ import hashlib
 import importlib
 import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar
+
+import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -20,6 +24,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _FAST_MATH = {"reassoc", "contract", "nsz"}
 _unregistered: list[tuple[Callable[..., Any], dict[str, Any]]] = []
 _lock = threading.Lock()
+_is_interpreted = ContextVar("is_interpreted", default=False)
 
 
 def _options(exact: bool) -> dict[str, Any]:
@@ -40,10 +45,23 @@ class Kernel:
         return self._run(*arguments)
 
     def _compile_and_run(self, *arguments: Any) -> Any:
+        if _is_interpreted.get():
+            return self._function(*arguments)
         with _lock:
             if self._run == self._compile_and_run:
                 self._run = _compile(self._function, self._exact, self._variant)
         return self._run(*arguments)
+
+
+@contextmanager
+def interpreted() -> Iterator[None]:
+    """Run kernels that are not yet loaded as plain Python. On a few rows that beats importing Numba."""
+    token = _is_interpreted.set(True)
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        _is_interpreted.reset(token)
 
 
 def kernel(function: Callable[..., Any]) -> Kernel:

@@ -208,7 +208,7 @@ def check_kind(frame: Frame, name: Any, expected: Kind) -> None:
 
 
 def report_unseen(descriptions: list[str], unseen: str) -> None:
-    if descriptions:
+    if descriptions and unseen != "expected":  # In a fold they are.
         message = f"X has levels unseen in training: {'; '.join(descriptions)}."
         if unseen == "error":
             raise ValueError(message)

@@ -27,6 +27,15 @@ class Formula(NamedTuple):
     intercept: bool = True
     offset: Node | None = None
 
+    @property
+    def learns_from_values(self) -> bool:
+        """Whether some term takes more than labels from the training rows, such as knots or a mean."""
+        return any(
+            variable.function in ("bs", "ns", "poly", "cut", "lump")
+            or any(node.op in ("scale", "center") for node in variable.expression.walk())
+            for variable in self.variables
+        )
+
     @classmethod
     def of_columns(cls, names: Iterable[Any]) -> "Formula":
         return cls(None, tuple((_plain(name),) for name in names))

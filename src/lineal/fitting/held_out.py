@@ -1,0 +1,51 @@
+"""The error of a path on rows that it was not fitted to: the mean deviance, or the mean squared error."""
+
+import numpy as np
+
+from lineal.fitting.problem import Problem
+from lineal.losses.loss import Loss
+from lineal.runtime.arrays import Array, scale_rows
+from lineal.runtime.threads import spans
+from lineal.sources.base import Block, Source
+
+
+def mean_deviance(test: Source, loss: Loss, coefs: Array) -> Array:
+    """`coefs` are the design's, by strength, column and output."""
+
+    def task(block: Block) -> tuple[Array]:
+        totals = []
+        for first, last in spans(len(coefs), max(1, 32 // coefs.shape[2])):
+            etas = np.asfortranarray(block.design.matvec(np.hstack(list(coefs[first:last]))))
+            totals += [_deviance(block, loss, eta) for eta in np.hsplit(etas, last - first)]
+        return (np.array(totals),)
+
+    return test.reduce(task, row_cost=test.design.row_cost * len(coefs))[0] / test.total_weight
+
+
+def predicted_deviance(train: Problem, test: Problem, loss: Loss, coefs: Array) -> Array:
+    """The same through prediction, for rows that may hold levels that `train` has no columns for."""
+    block, totals = test.source.load(), []
+    for slopes, intercept in map(train.to_user, coefs):
+        totals.append(_deviance(block, loss, np.asfortranarray(test.encoded.times(slopes) + intercept)))
+    return np.array(totals) / test.source.total_weight
+
+
+def _deviance(block: Block, loss: Loss, eta: Array) -> float:
+    eta = block.with_offset(eta)
+    if block.y.ndim == 2:
+        return float(scale_rows((block.y - eta) ** 2, block.weights).sum() / eta.shape[1])
+    return 2 * loss.evaluate(eta if loss.n_outputs > 1 else eta[:, 0], block.y, block.weights)[0]
+
+
+def average_unseen_levels(train: Source, coefs: Array) -> None:
+    """Give a level without training rows what it would get at predict."""
+    if not (widths := train.design.factor_widths):
+        return
+
+    def task(block: Block) -> tuple[Array]:
+        return (block.design.rmatvec(scale_rows(np.ones(len(block.y)), block.weights)),)
+
+    (totals,) = train.reduce(task, train.design.n_columns)
+    for stop, width in zip(np.cumsum(widths), widths, strict=True):
+        shares, effects = totals[stop - width : stop] / train.total_weight, coefs[:, stop - width : stop]
+        effects[:, shares == 0] = np.einsum("l,slo->so", shares, effects)[:, None]
