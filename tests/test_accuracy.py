@@ -227,3 +227,14 @@ def test_vectorised_functions_match_numpy():
     Kernel(apply)(x, out)
     with np.errstate(over="ignore"):
         assert_allclose(out, [np.exp(x), np.log(abs(x)), np.log1p(abs(x))], rtol=1e-15)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+@pytest.mark.parametrize("shape", [(40, 81), (70, 400)])
+def test_wide_ridge_with_columns_on_every_scale(family, shape):
+    random = np.random.default_rng(13)
+    X = random.normal(size=shape)
+    y = draw(random, family, X[:, 0] + X[:, 1])
+    X[:, : shape[0] - 3] *= 10 ** random.uniform(2.5, 4, shape[0] - 3)
+    model = lineal.GLM(family, alpha=1 / len(y)).fit(X, y)
+    assert slope_error(model.coef_, newton(X, y, family, 1.0), X) < 1e-5

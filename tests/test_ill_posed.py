@@ -199,3 +199,22 @@ def test_a_level_whose_numbers_are_all_zero():
     frame.loc[frame["shop"] == "7", "x"] = 0
     with pytest.warns(lineal.CollinearityWarning, match=r"shop\[7\]"):
         assert len(lineal.LinearRegression(formula="y ~ shop:x").fit(frame).aliased_) == 1
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lineal.LinearRegression(positive=True),
+        lineal.Lasso(0.1, penalty_factor=[0, 1, 0]),
+        lineal.GLM("poisson", alpha=0.1, l1_ratio=1, penalty_factor=[0, 1, 0]),
+        lineal.GLM("multinomial", upper_bounds=5),
+    ],
+    ids=repr,
+)
+def test_collinear_columns_beside_kinks(model):
+    random, X = data(width=3)
+    X[:, 2] = X[:, 0]
+    with pytest.warns(lineal.CollinearityWarning, match="'x0', 'x2'"):
+        model.fit(X, draw(random, getattr(model, "family", "gaussian"), 0.5 * X[:, 0] + 0.3 * X[:, 1]))
+    assert_allclose(model.coef_[..., 0], model.coef_[..., 2], atol=1e-9)
+    assert np.abs(model.coef_[..., 0]).max() > 0.1

@@ -119,12 +119,13 @@ def test_grids_extend_themselves():
     [{}, {"fit_intercept": False}, {"tikhonov": "differences"}, {"penalty_factor": {"x1": 0}}],
     ids=str,
 )
-@pytest.mark.parametrize("width", [4, 90])
-def test_leave_one_out_is_exact(width, options, storage):
+@pytest.mark.parametrize(("width", "unit"), [(4, 1), (90, 1), (90, 1e6)])
+def test_leave_one_out_is_exact(width, unit, options, storage):
     random = np.random.default_rng(2)
     X, weights = random.normal(size=(25, width)), random.uniform(0.5, 2, 25)
     y, alphas = X[:, 0] + X[:, 1] + random.normal(size=25), [1e-2, 1.0, 1e3]
     X[:, 0] = 1e7 * X[:, 0] + 1.7e9 * options.get("fit_intercept", True)
+    X *= 1 if "tikhonov" in options else unit
     if "tikhonov" in options:
         options = {"tikhonov": np.diff(np.eye(width), axis=0)}
     tuned = lineal.RidgeCV(alphas, store_cv_results=True, **options).fit(STORAGES[storage](X), y, weights)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from lineal.fitting.costs import MAX_FACTORED, can_factor
-from lineal.fitting.routes import finish
+from lineal.fitting.minimum_norm import finish
 from lineal.fitting.settings import Settings
 from lineal.fitting.start import first_guess
 from lineal.losses.loss import Loss

@@ -6,6 +6,7 @@ Leaving a row out divides its residual by one minus its leverage.
 from collections.abc import Callable
 
 import numpy as np
+from scipy.linalg import null_space, svd
 
 from lineal.fitting import costs
 from lineal.fitting.routes import is_wide
@@ -34,6 +35,7 @@ class LeaveOneOut:
                 "the levels of one factor. Pass cv=5 to use folds."
             )
         self._source, self._penalty = source, penalty
+        self._interpolates = source.n_rows <= min(source.design.n_columns, costs.MAX_FACTORED) and not skip
         self._moments = Moments.of(source, skip if skip > 4 * (source.design.n_columns - skip) else 0)
         self.moments = None if is_reduced else self._moments  # Of the caller's source.
 
@@ -47,15 +49,44 @@ class LeaveOneOut:
 
         def task(block: Block) -> tuple[Array, Array, list[Array]]:
             held_out, leverage = fits(block)
-            held_out /= (1 - scale_rows(leverage, block.weights))[:, :, None]
+            slack = 1 - scale_rows(leverage, block.weights)
+            if self._interpolates and not slack.min() > 1e-6 and self._penalty.tikhonov is None:
+                held_out, slack = self._without_subtraction(block, strengths)
+            held_out /= slack[:, :, None]
             squares = scale_rows((held_out**2).reshape(len(held_out), -1), block.weights)
             return squares.sum(axis=0), np.einsum("ij,ij->j", squares, squares), [held_out] * keep_residuals
 
-        total, total_square, parts = source.reduce(task, row_cost=2 * source.design.gram_cost())
+        total, total_square, parts = (
+            task(source.load())
+            if self._interpolates
+            else source.reduce(task, row_cost=2 * source.design.gram_cost())
+        )
         mean = total / source.n_rows
         variance = np.maximum(total_square / source.n_rows - mean**2, 0) / max(1, source.n_rows - 1)
         shape = len(strengths), -1
         return mean.reshape(shape), np.sqrt(variance).reshape(shape), np.concatenate(parts or [[]])
+
+    def _without_subtraction(self, block: Block, strengths: Array) -> tuple[Array, Array]:
+        """Residuals and one minus the leverages, for a fit so close that both would cancel.
+
+        Each is a sum over the left singular vectors of the penalised columns, after projecting out the others.
+        """
+        roots = np.ones(len(block.y)) if block.weights is None else np.sqrt(block.weights)
+        ridge = self._penalty.ridge
+        columns = scale_rows(block.design.matvec(np.eye(len(ridge))), roots)
+        free = columns[:, ridge == 0]
+        rest = null_space((free / np.maximum(np.linalg.norm(free, axis=0), 1e-300)).T)
+        penalised = np.dot(rest.T, columns[:, ridge > 0] / np.sqrt(ridge[ridge > 0]))
+        largest_first = np.argsort(
+            -np.linalg.norm(penalised, axis=0)
+        )  # This order keeps small values accurate.
+        vectors, values, _ = svd(
+            np.linalg.qr(penalised[:, largest_first].T, mode="r").T, lapack_driver="gesvd"
+        )
+        vectors = np.dot(rest, vectors)
+        shares = strengths / (np.pad(values, (0, vectors.shape[1] - len(values)))[:, None] ** 2 + strengths)
+        parts = shares[:, :, None] * np.dot(vectors.T, scale_rows(target(block), roots))[:, None, :]
+        return np.tensordot(vectors / roots[:, None], parts, 1), np.dot(vectors**2, shares)
 
     def _by_eigenvectors(self, strengths: Array) -> Fits:
         """One basis makes the Gram matrix and the penalty diagonal together.

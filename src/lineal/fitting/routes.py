@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import lstsq
 
 from lineal.design.dense import Dense
 from lineal.fitting import costs
 from lineal.fitting.iteration import Iteration
+from lineal.fitting.minimum_norm import finish, flat_directions
 from lineal.fitting.row_space import RowSpace
 from lineal.fitting.settings import Settings
 from lineal.fitting.start import first_guess
@@ -78,11 +78,20 @@ def solve_each_target(
 
 
 def moments_skip(
-    source: Source, loss: Loss, penalty: Penalty, settings: Settings, n_fits: int = 1
+    source: Source,
+    loss: Loss,
+    penalty: Penalty,
+    settings: Settings,
+    n_fits: int = 1,
+    is_reduced: bool = False,
 ) -> int | None:
     """If the route goes through the moments of all columns, how many it keeps as a diagonal; else None."""
     design = source.design
-    if not loss.is_quadratic or settings.is_descent or is_wide(source, penalty, settings):
+    if (
+        not loss.is_quadratic
+        or settings.is_descent
+        or (not is_reduced and is_wide(source, penalty, settings))
+    ):
         return None
     skip = costs.exact_skip(design, penalty) if penalty.kinks is None else 0
     if not costs.can_factor(design, skip):
@@ -114,6 +123,7 @@ class _Route:
     penalty: Penalty
     settings: Settings
     moments: Moments | None = None
+    is_reduced: bool = False  # To the span of the rows. Dominant columns may leave it wide.
 
     def solve(self, strengths: list[float], start: Array | None) -> Iterator[Solution]:
         source, loss, penalty, settings = self.source, self.loss, self.penalty, self.settings
@@ -124,28 +134,41 @@ class _Route:
             yield solution
         if not strengths:
             return
-        if is_wide(source, penalty, settings):
+        if not self.is_reduced and is_wide(source, penalty, settings):
             space = RowSpace(source, penalty)
             yield from map(
-                space.expand, _Route(space.source, loss, space.penalty, settings).solve(strengths, None)
+                space.expand,
+                _Route(space.source, loss, space.penalty, settings, is_reduced=True).solve(strengths, None),
             )
             return
         moments = self.moments
         if (
             moments is None
-            and (skip := moments_skip(source, loss, penalty, settings, len(strengths))) is not None
+            and (skip := moments_skip(source, loss, penalty, settings, len(strengths), self.is_reduced))
+            is not None
         ):
             moments = Moments.of(source, skip) if settings.solver != "qr" else None
         if settings.solver == "qr" or (moments is not None and penalty.kinks is None):
             yield from (finish(self._direct(moments, strength), source) for strength in strengths)
         elif source.n_targets > 1:
             yield from self._each_target(moments, strengths, start)
-        elif moments is not None:
-            lasso = TallLasso(moments, self._feasible(start), settings.tol)
-            yield from (finish(lasso.solve(penalty.scaled(strength)), source) for strength in strengths)
         else:
-            iteration = Iteration(Objective(source, loss), penalty.repeated(loss.n_outputs), settings)
-            yield from (finish(solution, source) for solution in iteration.solve(strengths, start))
+            null = None if penalty.kinks is None else flat_directions(source, penalty, moments)
+            for solution in self._iterate(moments, strengths, start):
+                if null is not None:
+                    solution.null = null
+                yield finish(solution, source, penalty)
+
+    def _iterate(
+        self, moments: Moments | None, strengths: list[float], start: Array | None
+    ) -> Iterator[Solution]:
+        source, loss, penalty = self.source, self.loss, self.penalty
+        if moments is None:
+            iteration = Iteration(Objective(source, loss), penalty.repeated(loss.n_outputs), self.settings)
+            return iteration.solve(strengths, start)
+        first = penalty.clip(np.zeros(len(penalty.ridge)) if start is None else start.ravel())
+        lasso = TallLasso(moments, first, self.settings.tol)
+        return (lasso.solve(penalty.scaled(strength)) for strength in strengths)
 
     def _small(self, strength: float, start: Array | None) -> Solution | None:
         source, loss, penalty, design = self.source, self.loss, self.penalty, self.source.design
@@ -192,32 +215,3 @@ class _Route:
             for index in range(self.source.n_targets)
         ]
         return (Solution.side_by_side(solutions) for solutions in zip(*paths, strict=True))
-
-    def _feasible(self, start: Array | None) -> Array:
-        return self.penalty.clip(np.zeros(len(self.penalty.ridge)) if start is None else start.ravel())
-
-
-def finish(solution: Solution, source: Source) -> Solution:
-    """Give coefficients their shape and, among equally good ones, the least norm in the user's units."""
-
-    def shape(values: Array) -> Array:
-        return values.reshape(source.design.n_columns, -1)
-
-    coef, step, null = shape(solution.coef), solution.last_step, solution.null
-    if null is not None:
-        outputs = len(null) // len(coef)
-        null = null / np.maximum(np.abs(null[:-outputs]).max(axis=0, initial=0), 1e-300)
-
-        def least_norm(values: Array) -> Array:
-            flat = values.reshape(len(null), -1)
-            return flat - np.dot(
-                null, lstsq(null[:-outputs], flat[:-outputs], cond=1e-30, lapack_driver="gelsy")[0]
-            )
-
-        coef, step = shape(least_norm(coef)), None if step is None else least_norm(step)
-        is_flat = np.asarray(null.any(axis=1))
-        solution.aliased = is_flat if solution.aliased is None else is_flat | solution.aliased
-    if solution.aliased is not None:
-        solution.aliased = np.asarray(shape(solution.aliased).any(axis=1))
-    solution.coef, solution.last_step = coef, None if step is None else shape(step)
-    return solution
