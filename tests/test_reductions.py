@@ -77,6 +77,19 @@ def test_timestamps_and_units(form):
     assert_members_are_separate_fits(OneVsOneClassifier(LogisticRegression()).fit(form(X), y), X, y)
 
 
+@pytest.mark.parametrize("face", FACES[:2])
+@pytest.mark.parametrize(
+    "options", [{"C": 100, "class_weight": "balanced"}, {"fit_intercept": False}, {"C": 1e9}], ids=str
+)
+def test_wide_sparse_members(face, options):
+    random = np.random.default_rng(0)
+    X, y = blobs()
+    words = random.random((200, 100)) * (random.random((200, 100)) < 0.03)
+    X = sparse.csr_array(np.hstack([X * [1, 30, 1] + [50, 0, 0], words]), dtype=np.float32)
+    weights = random.integers(0, 3, len(y))
+    assert_members_are_separate_fits(face(LogisticRegression(**options)).fit(X, y, weights), X, y, weights)
+
+
 @pytest.mark.parametrize("name", ["OneVsRestClassifier", "OneVsOneClassifier"])
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_members_are_in_the_order_of_scikit_learn(name, n_classes):

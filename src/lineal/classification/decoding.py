@@ -87,7 +87,7 @@ def through(model: LinearModel, X: Any, step: Step) -> Array:
         return step(_linked_log_odds(model.link, eta))
 
     with own_threads():
-        pieces = parallel_map(piece, spans(encoded.n_rows, max(256, _CHUNK_ENTRIES // coef.shape[1])))
+        pieces = parallel_map(piece, spans(encoded.n_rows, max(64, _CHUNK_ENTRIES // coef.shape[1])))
     return new.spread(np.concatenate(pieces))
 
 

@@ -1,21 +1,23 @@
-"""The binary problems of a reduction, and the quick way to solve them when they are small."""
+"""The binary problems of a reduction, and the quick ways to solve them when they are small."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from lineal.classification.rows import dense_rows, rows_by_class
+from lineal.classification.rows import dense_rows, less_row, rows_by_class
 from lineal.fitting.settings import Settings
 from lineal.penalties.penalty import Penalty
-from lineal.runtime.arrays import Array
-from lineal.runtime.threads import spans
+from lineal.runtime.arrays import Array, scale_rows
+from lineal.runtime.threads import parallel_map, spans
+from lineal.solvers.small_sparse_newton import small_sparse_newton
 from lineal.solvers.solution import Solution
 from lineal.solvers.stacked_newton import Stack, Tile, stacked_newton
-from lineal.sources.base import Source
+from lineal.sources.base import Block, Source
 
 _MAX_WIDTH = 72  # With more columns or more rows per problem, exact Hessians cost more than Python does.
 _MAX_WORK = 20_000_000
 _MAX_ENTRIES = 30_000_000  # Of the copy of X, and of all Hessians.
+_MAX_SPARSE_PASS = 300_000  # Past this cost of a pass, the general solvers are as fast.
 _TILE_ENTRIES = 150_000
 
 
@@ -47,34 +49,48 @@ class Dichotomies(NamedTuple):
         return np.stack([np.einsum("i,ij->j", weights, self.code == side) for side in (-1, 1)], axis=1)
 
 
-def solve_together(
+def solve_small(
     source: Source, dichotomies: Dichotomies, factors: Array, penalty: Penalty, settings: Settings
 ) -> list[Solution | None]:
     """Logistic regressions, with `factors` on each side's weights. None stands for an unsolved one."""
-    code, groups = dichotomies
-    width, count = source.design.n_columns, dichotomies.n_problems
+    width, count, code = source.design.n_columns, dichotomies.n_problems, dichotomies.code
     rows_per_problem = source.n_rows * np.count_nonzero(code) / code.size
     is_ridge = penalty.kinks is None and penalty.tikhonov is None and penalty.ridge[:-1].all()
-    is_small = (
-        width <= _MAX_WIDTH
-        and rows_per_problem * width**2 <= _MAX_WORK
-        and max(source.n_rows * width, count * width**2 / 2, rows_per_problem * count / 8) <= _MAX_ENTRIES
-    )
-    if not (is_ridge and is_small and count > 1 and settings.solver == "auto" and settings.max_iter is None):
-        return [None] * count
+    if is_ridge and count > 1 and settings.solver == "auto" and settings.max_iter is None:
+        entries = max(source.n_rows * width, count * width**2 / 2, rows_per_problem * count / 8)
+        if width <= _MAX_WIDTH and rows_per_problem * width**2 <= _MAX_WORK and entries <= _MAX_ENTRIES:
+            return stacked_newton(_stack(source.load(), dichotomies, factors, penalty.ridge), settings.tol)
+        if not source.design.is_dense and rows_per_problem * source.design.row_cost <= _MAX_SPARSE_PASS:
+            return _solve_sparse(source.load(), dichotomies, factors, penalty.ridge, settings.tol)
+    return [None] * count
 
-    block = source.load()
-    weights = np.ones(source.n_rows) if block.weights is None else block.weights
+
+def _stack(block: Block, dichotomies: Dichotomies, factors: Array, ridge: Array) -> Stack:
+    (code, groups), width = dichotomies, len(ridge)
+    weights = np.ones(len(block.y)) if block.weights is None else block.weights
     matrix, tiles = dense_rows(block.design), []
-    members = [np.arange(source.n_rows)] if groups is None else rows_by_class(groups, len(code))
+    members = [np.arange(len(block.y))] if groups is None else rows_by_class(groups, len(code))
     for group, rows in enumerate(members):
-        problems = np.arange(count) if groups is None else np.flatnonzero(code[group])
+        problems = np.arange(dichotomies.n_problems) if groups is None else np.flatnonzero(code[group])
         size = max(128, _TILE_ENTRIES // max(width * (width + 1) // 2, 2 * len(problems)))
-        for span in spans(len(rows), size) if len(rows) else ():
+        for span in spans(len(rows), size):
             part = rows[slice(*span)]
-            sides = code[part].T if groups is None else code[group, problems, None]
             y = np.empty((len(problems), len(part)), np.uint8)
-            y[:] = sides > 0
+            y[:] = (code[part].T if groups is None else code[group, problems, None]) > 0
             tiles.append(Tile(np.ascontiguousarray(matrix[part].T), weights[part], problems, y))
-    totals = dichotomies.totals(block.weights) * factors
-    return stacked_newton(Stack(tiles, factors, totals, penalty.ridge), settings.tol)
+    return Stack(tiles, factors, dichotomies.totals(block.weights) * factors, ridge)
+
+
+def _solve_sparse(
+    block: Block, dichotomies: Dichotomies, factors: Array, ridge: Array, tol: float
+) -> list[Solution | None]:
+    matrix = less_row(block.design.unshifted(), block.design.shift).astype(np.float64, copy=False)
+    matrix.sum_duplicates()
+
+    def solve(index: int) -> Solution | None:
+        rows, labels = dichotomies.problem(index)
+        weights = block.weights if rows is None or block.weights is None else block.weights[rows]
+        part = matrix if rows is None else matrix[rows]
+        return small_sparse_newton(part, labels, scale_rows(factors[index][labels], weights), ridge, tol)
+
+    return parallel_map(solve, range(dichotomies.n_problems))

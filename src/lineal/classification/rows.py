@@ -1,5 +1,7 @@
 """Rows of a design, spelled out or grouped by class."""
 
+from typing import Any
+
 import numpy as np
 
 from lineal.design.base import Design
@@ -12,6 +14,13 @@ def dense_rows(design: Design) -> Array:
     if isinstance(design, Dense):
         return design.tile(np.ones(design.n_rows))
     return design.unshifted().toarray() - design.shift
+
+
+def less_row(matrix: Any, row: Array) -> Any:
+    """Subtract a row that is mostly zeros from each row of a CSR array."""
+    from scipy.sparse import csr_array
+
+    return matrix - csr_array(np.ones((matrix.shape[0], 1))) @ csr_array(row[None]) if row.any() else matrix
 
 
 def rows_by_class(codes: Array, n_classes: int) -> list[Array]:

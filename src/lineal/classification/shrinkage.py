@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lineal.classification.class_moments import CANCELLED, ClassMoments, split_by_class
-from lineal.classification.rows import dense_rows
+from lineal.classification.rows import dense_rows, less_row
 from lineal.runtime.arrays import Array, scale_rows
 from lineal.sources.base import Block
 
@@ -54,11 +54,10 @@ def _ledoit_wolf(moments: ClassMoments) -> Array:
         if is_spelled_out:
             rows = (dense_rows(part.design)[:, :-1] - moments.means[index]) * scales[index]
             return rows, np.einsum("ij,ij->i", rows, rows)
-        from scipy.sparse import csr_array
-
-        rows, centre = part.design.unshifted()[:, :-1], sparse_centre(index)
-        if (far := (user_means[index] * scales[index] - centre) != 0).any():
-            rows = rows - csr_array(np.ones((len(part.y), 1))) @ csr_array((user_means[index] * far)[None])
+        centre = sparse_centre(index)
+        rows = less_row(
+            part.design.unshifted()[:, :-1], user_means[index] * ((centre == 0) & (scales[index] > 0))
+        )
         rows = rows.multiply(scales[index]).tocsr()
         return rows, rows.multiply(rows).sum(axis=1) - 2 * (rows @ centre) + np.dot(centre, centre)
 

@@ -10,7 +10,7 @@ from sklearn.utils import _safe_indexing, get_tags
 
 from lineal.classification import codes
 from lineal.classification.decoding import log_odds
-from lineal.classification.dichotomies import Dichotomies, solve_together
+from lineal.classification.dichotomies import Dichotomies, solve_small
 from lineal.estimators.base import Fit, Response, Training
 from lineal.estimators.classifier_base import NO_OFFSET, plain_summary
 from lineal.estimators.responses import class_factors, read_labels, read_numbers, weigh_classes
@@ -171,9 +171,7 @@ def fit_own(template: Any, training: Training, dichotomies: Dichotomies) -> list
             factors[:] = [
                 class_factors(template.class_weight, np.arange(2), np.arange(2), pair) for pair in totals
             ]
-        solutions = solve_together(
-            source, dichotomies, factors, penalty.scaled(strength), template._settings()
-        )
+        solutions = solve_small(source, dichotomies, factors, penalty.scaled(strength), template._settings())
         members = [
             each and from_solution(each, Fit(each, two_rows.loss, penalty, strength)) for each in solutions
         ]
