@@ -19,6 +19,13 @@ def test_a_table_gets_half_a_count_in_each_cell():
     assert_allclose(model.predict_proba(frame[::2])[:, 1], [0.5 / 8, 5.5 / 8, 1.5 / 2], rtol=1e-7)
 
 
+def test_a_saturated_model_with_unequal_weights():
+    X, y = separated(21, 20)
+    weights = np.resize([0.01, 1, 30], 21)
+    model = LogisticRegression(firth=True).fit(X, y, weights)
+    assert_allclose(model.predict_proba(X)[:, 1], (weights * y + 0.5) / (weights + 1), rtol=1e-6)
+
+
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize(("n_rows", "width"), [(8, 3), (40, 3), (40, 20), (5000, 2)])
 def test_the_modified_score_is_zero(n_rows, width, fit_intercept):

@@ -77,6 +77,14 @@ def test_timestamps_and_units(form):
     assert_members_are_separate_fits(OneVsOneClassifier(LogisticRegression()).fit(form(X), y), X, y)
 
 
+def test_a_weakly_penalised_separator_is_followed_to_the_end():
+    X, y = blobs()
+    X[:, 0] = 1e6 * (y == 0) * (X[:, 0] > np.median(X[y == 0, 0]))
+    member = OneVsRestClassifier(LogisticRegression()).fit(X, y).estimators_[0]
+    pull = X[:, 0] @ expit(-member.decision_function(X))
+    assert_allclose(pull, member.coef_[0, 0], rtol=1e-2)
+
+
 @pytest.mark.parametrize("face", FACES[:2])
 @pytest.mark.parametrize(
     "options", [{"C": 100, "class_weight": "balanced"}, {"fit_intercept": False}, {"C": 1e9}], ids=str

@@ -31,7 +31,7 @@ class _Penalised(Objective):
         super().__init__(source, loss)
         factor = Factor(Moments.of(source).gram, source.design.shift)
         self.null, self._basis = factor.null, 2 * factor.roots()[0]
-        self.root = self._basis  # Of the inverse information, at the last point that was evaluated.
+        self._root = self._basis  # Of the preconditioner, at the last point that was evaluated.
 
     def evaluate(self, coef: Array) -> tuple[float, Array]:
         source, basis = self.source, self._basis
@@ -41,26 +41,34 @@ class _Penalised(Objective):
             rows = scale_rows(block.design.matvec(basis), np.sqrt(curvature))
             return value, np.dot(rows.T, rows)
 
-        def score(block: Block) -> tuple[Array]:
-            eta, rows = block.predictor(coef), block.design.matvec(self.root)
+        def score(block: Block) -> tuple[Array, Array]:
+            """The penalty acts as half an event and half a non-event per unit of leverage."""
+            eta, rows = block.predictor(coef), block.design.matvec(whitening)
             _, slope, curvature = self.loss.evaluate(eta, block.y, block.weights)
-            leverage = curvature * np.einsum("ij,ij->i", rows, rows)
-            return (block.design.rmatvec(slope + leverage * np.tanh(eta / 2) / 2),)
+            leverage, excess = curvature * np.einsum("ij,ij->i", rows, rows), np.tanh(eta / 2) / 2
+            rows = scale_rows(rows, np.sqrt(leverage * (0.25 - excess**2)))
+            return block.design.rmatvec(slope + leverage * excess), np.dot(rows.T, rows)
 
         cost = 3 * source.design.gram_cost()
         value, matrix = source.reduce(information, basis.size, cost)
         upper, failed = lapack.dpotrf(matrix)
         if failed:
             return np.inf, coef
-        self.root = np.dot(basis, lapack.dtrtri(upper)[0])
-        return value - np.log(upper.diagonal()).sum(), source.reduce(score, self.size, cost)[0]
+        whitening = _whitened(basis, upper)
+        gradient, added = source.reduce(score, basis.size, cost)
+        self._root = _whitened(whitening, lapack.dpotrf(np.eye(len(added)) + added)[0])
+        return value - np.log(upper.diagonal()).sum(), gradient
 
     def solve(self, values: Array) -> Array:
-        return np.dot(self.root, np.dot(values, self.root))
+        return np.dot(self._root, np.dot(values, self._root))
+
+
+def _whitened(basis: Array, upper: Array) -> Array:
+    return np.dot(basis, lapack.dtrtri(upper)[0])
 
 
 def firth_fit(source: Source, loss: Loss, settings: Settings) -> Solution:
-    """L-BFGS, preconditioned by the information. Scoring alone crawls where the penalty matters most."""
+    """L-BFGS, preconditioned by the information of the real rows and of the penalty's half ones."""
     if not can_factor(source.design, 0):
         raise ValueError(f"firth=True takes at most {MAX_FACTORED:,} columns. Use a ridge penalty.")
     penalised, nothing = _Penalised(source, loss), Penalty(np.zeros(source.design.n_columns))

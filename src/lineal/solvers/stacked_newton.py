@@ -18,7 +18,7 @@ from lineal.runtime.threads import for_each
 from lineal.solvers.solution import Solution, Stopping
 from lineal.solvers.stacked_cholesky import diagonal_positions, solve_stack
 
-_MAX_PASSES = 60
+_MAX_PASSES = 80
 _WEAK_PIVOT = 1e-9
 
 
@@ -103,7 +103,9 @@ def stacked_newton(stack: Stack, tol: float) -> list[Solution | None]:
         decrement[moved] = np.einsum("ij,ji->i", gradient, directions)
         is_active[moved[~is_sound]] = False
         rate = np.where(previous > 0, decrement[moved] / previous, 0.5)
-        near = np.flatnonzero(is_sound & (decrement[moved] * rate <= tol**2 * value[moved]))
+        # While decrements merely shrink, a weakly penalised separator is still on its way out.
+        is_settled = (rate <= 0.01) | (decrement[moved] <= 1e-20 * value[moved])
+        near = np.flatnonzero(is_sound & is_settled & (decrement[moved] * rate <= tol**2 * value[moved]))
         spreads = _spreads(hessian[near], diagonal)
         for index, its_rate, spread in zip(moved[near].tolist(), rate[near].tolist(), spreads, strict=True):
             stopping = Stopping(tol, _MAX_PASSES, null_value[index])
