@@ -11,7 +11,7 @@ from lineal.runtime.arrays import Array, scale_rows
 from lineal.runtime.threads import parallel_map, spans
 from lineal.solvers.small_sparse_newton import small_sparse_newton
 from lineal.solvers.solution import Solution
-from lineal.solvers.stacked_newton import Stack, Tile, stacked_newton
+from lineal.solvers.stacked_newton import MAX_PASSES, Stack, Tile, stacked_newton
 from lineal.sources.base import Block, Source
 
 _MAX_WIDTH = 72  # With more columns or more rows per problem, exact Hessians cost more than Python does.
@@ -56,7 +56,7 @@ def solve_small(
     width, count, code = source.design.n_columns, dichotomies.n_problems, dichotomies.code
     rows_per_problem = source.n_rows * np.count_nonzero(code) / code.size
     is_ridge = penalty.kinks is None and penalty.tikhonov is None and penalty.ridge[:-1].all()
-    if is_ridge and count > 1 and settings.solver == "auto" and settings.max_iter is None:
+    if is_ridge and count > 1 and settings.solver == "auto" and settings.iteration_limit >= MAX_PASSES:
         entries = max(source.n_rows * width, count * width**2 / 2, rows_per_problem * count / 8)
         if width <= _MAX_WIDTH and rows_per_problem * width**2 <= _MAX_WORK and entries <= _MAX_ENTRIES:
             return stacked_newton(_stack(source.load(), dichotomies, factors, penalty.ridge), settings.tol)

@@ -18,7 +18,7 @@ from lineal.runtime.threads import for_each
 from lineal.solvers.solution import Solution, Stopping
 from lineal.solvers.stacked_cholesky import diagonal_positions, solve_stack
 
-_MAX_PASSES = 80
+MAX_PASSES = 80
 _WEAK_PIVOT = 1e-9
 
 
@@ -84,7 +84,7 @@ def stacked_newton(stack: Stack, tol: float) -> list[Solution | None]:
     solutions: list[Solution | None] = [None] * count
     diagonal = diagonal_positions(width)
 
-    for _ in range(_MAX_PASSES):
+    for _ in range(MAX_PASSES):
         active, trial = np.flatnonzero(is_active), coef - length[:, None] * step
         if not len(active):
             break
@@ -108,7 +108,7 @@ def stacked_newton(stack: Stack, tol: float) -> list[Solution | None]:
         near = np.flatnonzero(is_sound & is_settled & (decrement[moved] * rate <= tol**2 * value[moved]))
         spreads = _spreads(hessian[near], diagonal)
         for index, its_rate, spread in zip(moved[near].tolist(), rate[near].tolist(), spreads, strict=True):
-            stopping = Stopping(tol, _MAX_PASSES, null_value[index])
+            stopping = Stopping(tol, MAX_PASSES, null_value[index])
             if stopping.is_met(value[index], decrement[index], its_rate, step[index], coef[index], spread):
                 solutions[index] = Solution((coef[index] - step[index])[:, None], int(n_iter[index]))
                 is_active[index] = False
