@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from reference import STORAGES, draw, dummies, exact_least_squares, loss_gradient, newton, slope_error
-from scipy import sparse
+from scipy import optimize, sparse
 
 import lineal
 from lineal.runtime import elementwise
@@ -238,3 +238,24 @@ def test_wide_ridge_with_columns_on_every_scale(family, shape):
     X[:, : shape[0] - 3] *= 10 ** random.uniform(2.5, 4, shape[0] - 3)
     model = lineal.GLM(family, alpha=1 / len(y)).fit(X, y)
     assert slope_error(model.coef_, newton(X, y, family, 1.0), X) < 1e-5
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(
+    ("family", "link"), [("binomial", "identity"), ("binomial", "log"), ("poisson", "identity")]
+)
+def test_several_rows_on_the_edge_of_the_domain(family, link, seed):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(150, 3))
+    y = draw(random, family, X @ [1.2, -0.8, 0.5])
+    model = lineal.GLM(family, link=link).fit(X, y)
+    mean, A = model.predict(X), np.column_stack([X, np.ones(150)])
+    assert (mean > 0).all()
+    assert family == "poisson" or (mean < 1).all()
+    # At a constrained optimum, the gradient is balanced by pushes from the walls that rows lean on.
+    low, high = (mean < 1e-6) & (link == "identity"), (mean > 1 - 1e-6) & (family == "binomial")
+    slope = np.where(y > 0, -y / mean, 0) + (
+        np.where(y < 1, 1 / (1 - mean), 0) if family == "binomial" else 1
+    )
+    gradient = A.T @ (slope * (mean if link == "log" else 1))
+    assert optimize.nnls(np.vstack([A[low], -A[high], np.zeros(4)]).T, gradient)[1] < 1e-3

@@ -14,8 +14,8 @@ from lineal.fitting.iteration import Iteration
 from lineal.fitting.minimum_norm import finish, flat_directions
 from lineal.fitting.row_space import RowSpace
 from lineal.fitting.settings import Settings
-from lineal.fitting.start import first_guess
-from lineal.losses.loss import ClosedFormLoss, Loss
+from lineal.fitting.start import first_guess, response_mean
+from lineal.losses.loss import BarrierLoss, ClosedFormLoss, Loss
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
 from lineal.solvers.gram_lasso import TallLasso
@@ -163,12 +163,24 @@ class _Route:
         self, moments: Moments | None, strengths: list[float], start: Array | None
     ) -> Iterator[Solution]:
         source, loss, penalty = self.source, self.loss, self.penalty
+        if not self.settings.is_descent and not isinstance(loss, BarrierLoss) and loss.walls():
+            return (self._approach_walls(strength) for strength in strengths)
         if moments is None:
             iteration = Iteration(Objective(source, loss), penalty.repeated(loss.n_outputs), self.settings)
             return iteration.solve(strengths, start)
         first = penalty.clip(np.zeros(len(penalty.ridge)) if start is None else start.ravel())
         lasso = TallLasso(moments, first, self.settings.tol)
         return (lasso.solve(penalty.scaled(strength)) for strength in strengths)
+
+    def _approach_walls(self, strength: float) -> Solution:
+        """The optimum may lie on the edge of the link's domain, where Newton's method alone gets stuck."""
+        unit, start = response_mean(self.source, self.loss)[0], None
+        for gap in 10.0 ** np.arange(-1, -10, -2):
+            solution = next(
+                replace(self, loss=BarrierLoss(self.loss, gap * unit))._iterate(None, [strength], start)
+            )
+            start = solution.coef
+        return solution
 
     def _small(self, strength: float, start: Array | None) -> Solution | None:
         source, loss, penalty, design = self.source, self.loss, self.penalty, self.source.design

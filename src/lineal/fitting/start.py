@@ -25,6 +25,10 @@ def _means(source: Source, loss: Loss) -> tuple[Array, float]:
     return total / source.total_weight, np.log(offset) if source.has_offset and loss.link == Log() else offset
 
 
+def response_mean(source: Source, loss: Loss) -> Array:
+    return _means(source, loss)[0]
+
+
 def first_guess(source: Source, loss: Loss) -> Array:
     """For a link without limits on its domain."""
     mean, offset = _means(source, loss)

@@ -16,6 +16,7 @@ class Loss:
     n_outputs = 1
     cost = 80.0  # Per row, in the units of `Design.row_cost`.
     has_observed_curvature = False
+    has_limited_domain = True
 
     def __init__(self, family: Family, link: Link) -> None:
         self.family, self.link = family, link
@@ -33,6 +34,13 @@ class Loss:
         gain = scale_rows(rate / np.maximum(variance, _TINY), weights)
         return 0.5 * float(scale_rows(deviance, weights).sum()), gain * residual, gain * rate
 
+    def walls(self) -> list[float]:
+        """Responses that are fitted best at a finite `eta` on the edge of the domain, as zero counts can be."""
+        if not self.can_separate or self.n_outputs > 1:
+            return []
+        edges = np.array(self.family.response_range[:2])
+        return edges[np.isfinite(edges) & np.isfinite(self.link.link(edges))].tolist()
+
     def response_sum(self, y: Array, weights: Array | None) -> Array:
         """The weighted sum of the response, on the scale of the mean: one entry per output."""
         return np.atleast_1d(scale_rows(y, weights).sum(axis=0))
@@ -44,11 +52,26 @@ class Loss:
         return closed and low > -np.inf
 
 
+class BarrierLoss(Loss):
+    """Responses on a wall are moved `gap` away from it. That adds a log barrier, which keeps a fit inside."""
+
+    def __init__(self, loss: Loss, gap: float) -> None:
+        super().__init__(loss.family, loss.link)
+        low = loss.family.response_range[0]
+        self._moves = [(wall, wall + gap if wall == low else wall - gap) for wall in loss.walls()]
+
+    def evaluate(self, eta: Array, y: Array, weights: Array | None) -> tuple[float, Array, Array]:
+        for wall, inside in self._moves:
+            y = np.where(y == wall, inside, y)
+        return super().evaluate(eta, y, weights)
+
+
 class ClosedFormLoss(Loss):
     """One of `formulas`, compiled. The curvature is the observed one."""
 
     cost = 6.0
     has_observed_curvature = True
+    has_limited_domain = False
 
     def __init__(self, family: Family, link: Link, formula: formulas.Formula, parameter: float = 0.0) -> None:
         super().__init__(family, link)
@@ -64,6 +87,7 @@ class MultinomialLoss(Loss):
     """Softmax cross-entropy. In place of a curvature it returns the class probabilities."""
 
     can_separate = has_observed_curvature = True
+    has_limited_domain = False
 
     def __init__(self, n_classes: int) -> None:
         super().__init__(Multinomial(), Softmax())

@@ -32,6 +32,12 @@ class Point(NamedTuple):
         return self
 
 
+def last_step(objective: Objective, origin: Array, target: Array) -> Array:
+    """A step too small to need a search may still cross the edge of a link's domain."""
+    is_safe = not objective.loss.has_limited_domain or Point.at(objective, target).is_finite()
+    return target if is_safe else origin
+
+
 def backtrack(
     objective: Objective,
     penalty: Penalty,

@@ -6,7 +6,7 @@ from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
 from lineal.solvers.anderson import mixture
 from lineal.solvers.curvature import Curvature
-from lineal.solvers.line_search import Point, backtrack
+from lineal.solvers.line_search import Point, backtrack, last_step
 from lineal.solvers.objective import Objective
 from lineal.solvers.quadratic import Quadratic
 from lineal.solvers.solution import Progress, Solution, Stopping
@@ -83,7 +83,7 @@ class ProximalNewton:
             is_done |= stopping.is_escaping(progress, rate)
             if is_done or iterations >= stopping.max_iter - 1e-9:
                 return Solution(
-                    target if is_done else coef,
+                    last_step(objective, coef, target) if is_done else coef,
                     _count(iterations),
                     is_done and solved,
                     last_step=step,

@@ -15,7 +15,7 @@ from scipy.linalg.blas import daxpy
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
 from lineal.solvers.curvature import Curvature, Solve
-from lineal.solvers.line_search import Point, backtrack
+from lineal.solvers.line_search import Point, backtrack, last_step
 from lineal.solvers.objective import Objective
 from lineal.solvers.orthant import Orthant
 from lineal.solvers.solution import Progress, Solution, Stopping
@@ -91,7 +91,7 @@ def quasi_newton(
         is_exact = curvature.rung.is_exact and orthant is None
         rate = progress.rate(decrement, 1 if is_exact or curvature.is_sampled else 4)
         if stopping.is_met(value, decrement, rate, step, point.coef, curvature.spread()):
-            return result(_move(point.coef, step, orthant, 1.0), True)
+            return result(last_step(objective, point.coef, _move(point.coef, step, orthant, 1.0)), True)
         has_stalled = progress.has_stalled(4 if is_exact else 200) and stopping.is_noise(value, decrement)
         is_escaping = is_exact and stopping.is_escaping(progress, rate)
         if has_stalled or is_escaping or iterations >= stopping.max_iter - 1e-9:
