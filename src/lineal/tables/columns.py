@@ -12,11 +12,12 @@ from lineal.tables.cells import NO_VALUE, quoted, trimmed, without
 from lineal.tables.labels import match_levels, read_labels
 from lineal.tables.notes import note
 from lineal.tables.options import ReadOptions, TableError
+from lineal.tables.plain import plain_numbers
 
 # What a column must be read as: numbers, dates, times of day, or labels with these levels.
 Type = Literal["numbers", "dates", "durations"] | tuple[str | int | float | bool, ...]
 
-_SAMPLE = 1000
+_SAMPLE, _SAMPLE_COLUMNS = 1000, 100
 _TRUTH = {"true": True, "false": False}
 _PADDED_CODE = r"^(0[0-9]+|[0-9]{16,})$"  # Postcodes, and account numbers that a float would round.
 
@@ -28,10 +29,17 @@ class Typist:
         self, cells: pl.DataFrame, lines: Array, separator: str | None, options: ReadOptions
     ) -> None:
         self._cells, self._lines, self._separator, self._options = cells, lines, separator, options
+        self._markers = [*NO_VALUE, *options.na]
+
+    def plain(self, names: list[str]) -> dict[str, pl.Series]:
+        """Those of the columns that are plainly numbers."""
+        cells, given = self._cells.select(names), self._options.decimal if self._separator else "."
+        found = plain_numbers(cells, self._markers, given or ".", self._points_may_group)
+        if given is None and len(found) < len(names) and self._file_mark == ",":
+            found |= plain_numbers(cells.drop(list(found)), self._markers, ",", self._points_may_group)
+        return found
 
     def infer(self, raw: pl.Series) -> pl.Series:
-        if (values := self._plain_numbers(raw)) is not None:
-            return self._as_codes_or(raw, values)
         sample = self._values(_spread(raw.drop_nulls())).drop_nulls()
         if sample.is_empty() and (sample := _spread(self._values(raw).drop_nulls())).is_empty():
             return pl.Series(raw.name, [None] * len(raw), pl.Float64)
@@ -39,6 +47,7 @@ class Typist:
             text = self._values(raw)
             if (truth := _truth(text)).count() == text.count():
                 return truth
+        sample = sample.filter(~sample.str.contains("(?i)^[-+]?inf(inity)?$"))  # No evidence of labels.
         if sample.str.contains(r"\d").sum() * 2 > len(sample):
             readings, days = numbers.read_numbers(sample), dates.read_dates(sample)
             if max(readings.point.count(), readings.comma.count()) * 2 > len(sample):
@@ -61,8 +70,6 @@ class Typist:
     def convert(self, raw: pl.Series, wanted: Type) -> pl.Series:
         if isinstance(wanted, tuple) and all(isinstance(level, str) for level in wanted):
             return match_levels(raw, [str(level) for level in wanted], self._options.na)
-        if wanted not in ("dates", "durations") and (values := self._plain_numbers(raw)) is not None:
-            return self._finite(raw, values)
         text = self._values(raw)
         if wanted == "dates":
             return dates.narrowed(self._complete(text, self._dates(text), "dates"))
@@ -73,53 +80,22 @@ class Typist:
         return self._finite(text, self._complete(text, self._numbers(text), "numbers"))
 
     def _values(self, raw: pl.Series) -> pl.Series:
-        return without(trimmed(raw), [*NO_VALUE, *self._options.na])
+        return without(trimmed(raw), self._markers)
 
-    def _plain_numbers(self, raw: pl.Series) -> pl.Series | None:
-        """The fast way, for numbers as programs write them, with or without padding and gaps."""
-        if (
-            self._values(raw.head(20)).cast(pl.Float64, strict=False).count()
-            < self._values(raw.head(20)).count()
-        ):
-            return None
-        values = raw.cast(pl.Float64, strict=False)
-        if values.count() < raw.count() or self._options.na:
-            raw = self._values(raw)
-            values = raw.cast(pl.Float64, strict=False)
-        if values.count() < raw.count() or self._may_group_with_points(raw):
-            return None
-        return values.fill_nan(None)
-
-    def _may_group_with_points(self, text: pl.Series) -> bool:
-        """Whether all cells are like `25.461`, in a file that otherwise has decimal commas."""
-        grouped = r"^[-+]?(0|[1-9][0-9]{0,2}(\.[0-9]{3})?)$"
-        if self._separator is None:  # A sheet stores its numbers as numbers.
+    def _points_may_group(self) -> bool:
+        """Whether `25.461` may be a whole number. A sheet stores its numbers as numbers."""
+        if self._separator is None or self._options.decimal:
             return False
-        if self._options.decimal:
-            return self._options.decimal == "," and bool(text.str.contains(".", literal=True).any())
-        return (
-            bool(text.head(50).str.contains(grouped).all())
-            and bool(text.str.contains(".", literal=True).any())
-            and bool(text.str.contains(grouped).all())
-            and (self._file_mark == "," or (self._file_mark is None and self._separator == ";"))
-        )
-
-    def _as_codes_or(self, raw: pl.Series, values: pl.Series) -> pl.Series:
-        values = self._finite(raw, values)
-        if values.dtype == pl.Float64 and not (values.abs() >= 2**53).any():
-            return values
-        text = trimmed(raw)
-        is_code = text.str.contains(_PADDED_CODE) & (text.str.starts_with("0") | (values.abs() >= 2**53))
-        if not is_code.any() or (values != values.floor()).any() or (values < 0).any():
-            return values
-        note(
-            f"Column {raw.name!r} holds codes such as {quoted(text.filter(is_code)[0])}, "
-            f"so it was read as labels. If they are numbers, pass --numeric {raw.name!r}."
-        )
-        return read_labels(self._values(raw), (), exact=True)
+        return self._file_mark == "," or (self._file_mark is None and self._separator == ";")
 
     def _mostly_numbers(self, raw: pl.Series) -> pl.Series:
         text = self._values(raw)
+        if text.str.contains("^[0-9]+$").all() and len(codes := text.filter(text.str.contains(_PADDED_CODE))):
+            note(
+                f"Column {raw.name!r} holds codes such as {quoted(codes[0])}, so it was read as labels. "
+                f"If they are numbers, pass --numeric {raw.name!r}."
+            )
+            return read_labels(text, (), exact=True)
         values = self._numbers(text)
         is_stray = values.is_null() & text.is_not_null()
         if is_stray.any() and _are_labels(text, text.filter(is_stray)):
@@ -170,7 +146,7 @@ class Typist:
         return readings.given(order)
 
     def _samples(self, pattern: str) -> list[pl.Series]:
-        texts = (column for column in self._cells.head(_SAMPLE) if column.dtype == pl.String)
+        texts = (column for column in self._cells[:_SAMPLE, :_SAMPLE_COLUMNS] if column.dtype == pl.String)
         return [self._values(text) for text in texts if text.str.contains(pattern).any()]
 
     @cached_property

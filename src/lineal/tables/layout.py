@@ -17,7 +17,7 @@ from lineal.tables.labels import tidy
 from lineal.tables.notes import note
 from lineal.tables.options import TableError
 
-_SAMPLE_CELLS, _SAMPLE_ROWS, _MAX_TITLES = 200_000, 500, 60
+_SAMPLE_CELLS, _SAMPLE_ROWS, _MAX_TITLES = 50_000, 500, 60
 _VALUE = re.compile(r"[-+\u2212(]?[$€£¥]? ?[.,]?\d[\d\s.,:/'+\-eETZ]*[%)€]?|(?i:true|false|-?inf)")
 _NOTE = re.compile(r"(?i)[#*©`(]|(sources?|notes?|end)\b|.*[:\uff1a](\s|$)|(\S+\s+){4}|注|备注|来源|数据来源")
 _TOTAL = re.compile(r"(?i)((grand |sub-?)?totals?|sum|summe|gesamt|totale|合计|总计|合計|итого):?")
@@ -193,11 +193,14 @@ def _take(cells: pl.DataFrame, rows: Array) -> pl.DataFrame:
 def _count_filled(cells: pl.DataFrame) -> Array:
     """Of each row's cells, up to three: most rows are settled by their first columns."""
     counts = np.zeros(cells.height, np.int8)
-    for column in cells:
+    for j in range(cells.width):
         open_rows = np.flatnonzero(counts < 3)
-        if not len(open_rows):
+        if len(open_rows) <= 100:  # Then going by rows is quicker.
+            counts[open_rows] = [min(3, sum(map(bool, _stripped(row)))) for row in cells[open_rows].rows()]
             break
-        counts[open_rows] += _is_filled(column if len(open_rows) == len(counts) else column[open_rows])
+        counts[open_rows] += _is_filled(
+            cells[:, j] if len(open_rows) == len(counts) else cells[:, j][open_rows]
+        )
     return counts
 
 
@@ -205,11 +208,9 @@ def _repeats(cells: pl.DataFrame, names: Row) -> Array:
     """The rows that hold the names again, as where files were joined."""
     if sum(map(bool, names)) < 2:  # A lone name may be a value as well.
         return np.zeros(0, np.intp)
-    rows = np.arange(cells.height)
-    for column, name in zip(cells, names, strict=True):
-        column = column if len(rows) == len(column) else column[rows]
-        rows = rows[(trimmed(column).fill_null("") == name).to_numpy()]
-    return rows
+    j = names.index(max(names, key=len))
+    rows = cells[:, j].str.contains(names[j], literal=True).arg_true().to_numpy().astype(np.intp)
+    return rows[np.array([_stripped(row) == names for row in cells[rows].iter_rows()], bool)]
 
 
 def _drop_notes(grid: Grid, is_data: Array, filled: Array, repeats: Array, width: int, top: _Top) -> None:
@@ -249,8 +250,11 @@ def _lacks_first_name(grid: Grid, is_data: Array, width: int) -> bool:
 
 def _used_columns(grid: Grid, is_data: Array, names: Row | None, width: int) -> list[int]:
     """Those with a name or a value. Too many or too few fields in a row may be in the wrong places."""
+    first = _stripped(grid.cells.row(int(is_data.argmax())))
     columns = [
-        j for j, column in enumerate(grid.cells) if (names and names[j]) or _is_filled(column)[is_data].any()
+        j
+        for j, column in enumerate(grid.cells)
+        if (names and names[j]) or first[j] or _is_filled(column)[is_data].any()
     ]
     is_ragged = is_data & (grid.n_fields <= max((j for j in columns if j < width), default=0))
     for j in columns:

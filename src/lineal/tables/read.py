@@ -113,11 +113,28 @@ class Table:
     def typed(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
         """Each column as what its cells look like."""
         names = self.names if columns is None else dict.fromkeys(columns)
-        return pl.DataFrame({name: self._infer(self.cells[self.find(name)]) for name in names})
+        found = {name: self.find(name) for name in names}
+        plain = self._plain(own for own in found.values() if own not in self._categorical)
+        return pl.DataFrame(
+            {
+                name: plain[own] if own in plain else self._infer(self.cells[own])
+                for name, own in found.items()
+            }
+        )
 
     def typed_as(self, types: Mapping[str, Type]) -> pl.DataFrame:
         """Each column as what it was in training."""
-        return pl.DataFrame({name: self._convert(self.cells[self.find(name)], types[name]) for name in types})
+        found = {name: self.find(name) for name in types}
+        plain = self._plain(own for name, own in found.items() if types[name] == "numbers")
+        return pl.DataFrame(
+            {
+                name: plain[own] if own in plain else self._convert(self.cells[own], types[name])
+                for name, own in found.items()
+            }
+        )
+
+    def _plain(self, names: Iterable[str]) -> dict[str, pl.Series]:
+        return self._typist.plain(list(dict.fromkeys(names))) if self._is_text else {}
 
     @cached_property
     def _by_key(self) -> dict[str, list[str]]:

@@ -2,8 +2,10 @@
 
 import re
 
+import numpy as np
 import polars as pl
 
+from lineal.runtime.arrays import Array
 from lineal.tables.cells import holds_labels
 
 _WORDS = re.compile(r"[A-Z]{2,}|[A-Z]?[a-z]+|[^\W\d_]+")
@@ -17,6 +19,8 @@ def unsuitable(column: pl.Series, may_be_sparse: bool = False) -> str | None:
     dtype = column.dtype
     if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
         return "not numbers, labels or dates"
+    if dtype.is_float() and not column.null_count() and _is_measured(column.to_numpy()):
+        return None
     values = (column.drop_nans() if dtype.is_float() else column).drop_nulls()
     if values.is_empty():
         return "empty"
@@ -29,6 +33,12 @@ def unsuitable(column: pl.Series, may_be_sparse: bool = False) -> str | None:
     if dtype.is_integer() or (dtype.is_float() and (values == values.floor()).head(100).all()):
         return _unsuitable_integers(values)
     return None
+
+
+def _is_measured(values: Array) -> bool:
+    """Varied fractions without gaps: the usual case, and a quick test for tables of many columns."""
+    top = values[:100]
+    return bool(top.min() < top.max() and (top != np.floor(top)).any() and not np.isnan(values).any())
 
 
 def _unsuitable_labels(values: pl.Series) -> str | None:
