@@ -1,11 +1,14 @@
 import csv
 import io
 import json
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from typer.testing import CliRunner
@@ -109,6 +112,12 @@ def test_a_model_of_an_array_takes_columns_by_position():
     assert "exactly" in run("predict", "model.json", "-", input="a\n1\n", status=1).stderr
 
 
+def test_columns_that_pandas_numbered_are_found_by_name():
+    lineal.LinearRegression().fit(pd.DataFrame([[0, 0], [1, 0], [0, 1]]), [1, 3, 11]).save("model.json")
+    (row,) = rows(run("predict", "model.json", "-", input="1,0\n1,2\n"))
+    assert float(row["prediction"]) == pytest.approx(15)
+
+
 def test_text_stays_text_in_a_spreadsheet():
     train("grade ~ x")
     text = "x,=note,code\n-9,@SUM(A1),007\n-9,-Andy,012\n"
@@ -161,8 +170,32 @@ def test_the_report_shows_the_held_out_quality():
     assert "fraud ~ x" in Path("saved.html").read_text(encoding="utf-8")
 
 
+def test_exported_sql_predicts_what_the_model_does(table):
+    model = train("price ~ x * agent")
+    query = run(
+        "export", "model.json", "--to", "sql", "--dialect", "sqlite", "--table", "new", "--keep", "x"
+    ).stdout
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute("CREATE TABLE new (x REAL, agent TEXT)")
+        database.executemany("INSERT INTO new VALUES (?, ?)", table.select("x", "agent").rows())
+        found = database.execute(query).fetchall()
+    np.testing.assert_allclose(found, np.column_stack([table["x"], model.predict(table)]), rtol=1e-9)
+    assert "dialect" in run("export", "model.json", "--to", "sql", "--dialect", "klingon", status=1).stderr
+
+
+def test_exported_onnx_is_the_models():
+    pytest.importorskip("onnx")
+    expected = train("fraud ~ x + agent").to_onnx().SerializeToString()
+    run("export", "model.json", "--to", "onnx", "-o", "model.onnx")
+    assert (
+        Path("model.onnx").read_bytes()
+        == run("export", "model.json", "--to", "onnx").stdout_bytes
+        == expected
+    )
+
+
 def test_predict_imports_neither_scikit_learn_nor_numba():
-    train("fraud ~ x + agent + day")
+    train("fraud ~ bs(x, df=4) + agent + day", "--alpha", "0.1")
     program = (
         "import sys; from lineal.cli.main import app; app(sys.argv[1:], standalone_mode=False); "
         "print([name for name in ('sklearn', 'numba', 'pandas', 'formulaic') if name in sys.modules])"

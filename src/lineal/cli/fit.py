@@ -37,7 +37,8 @@ def fit(
 
     recipe = Recipe(study, choice, seed)
     model = recipe.fit_all()
-    is_robust = cov is not None or study.cluster is not None
+    # Other models have no standard errors, and clusters only shape their folds.
+    is_robust = cov is not None or (study.cluster is not None and choice.model in (None, "logistic"))
     summary = model.summary(study.data, cov=cov, cluster=study.cluster) if is_robust else model.summary()
     if save is not None:
         model.save(save)

@@ -9,6 +9,7 @@ import typer
 
 import lineal
 from lineal.cli.compare import compare
+from lineal.cli.export import export
 from lineal.cli.fit import fit
 from lineal.cli.options import command
 from lineal.cli.predict import predict
@@ -30,6 +31,7 @@ _EXAMPLES: dict[Callable[..., None], list[str]] = {
     predict: ["model.json new.csv -o scored.csv", "model.json - < new.csv"],
     compare: ["houses.csv --target price", "fraud.parquet --target fraud --rank-by average_precision"],
     summary: ["model.json"],
+    export: ["model.json --to sql --dialect postgres --table houses", "model.json --to onnx -o model.onnx"],
 }
 for function, examples in _EXAMPLES.items():
     lines = [f"lineal {function.__name__} {example}" for example in examples]

@@ -21,6 +21,9 @@ _NEEDS: list[tuple[str, str, list[str | None]]] = [
     ("shrinkage", "model", ["lda"]),
     ("code", "model", ["ecoc"]),
     ("decoding", "model", ["ovo", "ecoc"]),
+    ("firth", "model", ["logistic", "ovr", "ovo", "ecoc", None]),
+    ("balanced", "model", ["logistic", "ovr", "ovo", "ecoc", "ridge-classifier", None]),
+    *((rule, "model", ["logistic", "lda", "ovr", "ovo", "ecoc", None]) for rule in ("threshold", "costs")),
     ("learning_rate", "solver", ["gd", "sgd"]),
     ("batch_size", "solver", ["sgd"]),
     ("model", "family", ["auto", "binomial", "multinomial"]),
@@ -69,7 +72,7 @@ def _flag(name: str) -> str:
 
 def _arguments(choice: Choice, seed: int) -> dict[str, Any]:
     for name, other, values in _NEEDS:
-        if getattr(choice, name) is not None and getattr(choice, other) not in values:
+        if getattr(choice, name) != getattr(Choice, name) and getattr(choice, other) not in values:
             raise ValueError(f"{_flag(name)} needs {_flag(other)} {' or '.join(filter(None, values))}.")
     options = {name: getattr(choice, name) for name in _AS_GIVEN} | {
         "link": _number_or_text(choice.link),

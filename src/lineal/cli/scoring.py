@@ -1,5 +1,6 @@
 """A table's own cells, with a saved model's predictions beside them."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,12 @@ from lineal.export.predictors import Predictor
 from lineal.model import LinearModel
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import counted, listing, warn
+from lineal.runtime.jit import interpreted
 from lineal.schema.columns import Kind
 from lineal.tables.columns import Type
 from lineal.tables.read import Table
+
+_FEW_SCORES = 5000  # Plain Python is through these before Numba would have started.
 
 
 def input_types(model: LinearModel) -> dict[str, Type]:
@@ -26,7 +30,9 @@ def input_types(model: LinearModel) -> dict[str, Type]:
 
 
 def with_predictions(predictor: Predictor, table: Table, types: dict[str, Type]) -> pl.DataFrame:
-    added = _predictions(predictor, _inputs(predictor.model, table, types))
+    X = _inputs(predictor.model, table, types)
+    with interpreted() if len(X) * np.size(predictor.model.intercept) <= _FEW_SCORES else nullcontext():
+        added = _predictions(predictor, X)
     if absent := next(iter(added.values())).null_count():
         warn(f"No prediction for {counted(absent, 'row')} with missing values.")
     cells, taken = table.cells, {*table.names, *added}
@@ -50,7 +56,14 @@ def _inputs(model: LinearModel, table: Table, types: dict[str, Type]) -> Any:
     if not types:  # A model of the intercept alone needs only the number of rows.
         return table.cells
     typed = table.typed_as(types)
-    return typed if model.schema.has_names else typed.cast(pl.Float64).to_numpy()
+    if not model.schema.has_names:
+        return typed.cast(pl.Float64).to_numpy()
+    names = {str(name): name for name in model.schema.column_names if not isinstance(name, str)}
+    if not names:
+        return typed
+    import pandas  # Only its columns can be named by numbers.
+
+    return pandas.DataFrame(typed.to_dict(as_series=False)).rename(columns=names)
 
 
 def _predictions(predictor: Predictor, X: Any) -> dict[str, pl.Series]:
