@@ -53,7 +53,7 @@ def figure(draw: Callable[[Axes], Any], caption: str, across: int = 2, height: f
         draw(ax)
         matplotlib.rcParams["svg.hashsalt"] = title = ax.get_title("left")  # The same page every time.
         blank = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        sheet.savefig(text, format="svg", dpi=170, metadata=blank)
+        sheet.savefig(text, format="svg", dpi=150, metadata=blank)
     body = text.getvalue().partition("<svg")[2]
     body = re.sub(r"\n\s*", " ", re.sub(r'<g id="[^"]*"', "<g", body))
     picture = Html(f'<svg role="img" aria-label="{html.escape(title)}"{body}')

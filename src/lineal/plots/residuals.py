@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from scipy import special
 
 from lineal.plots.binning import bin_count, binned
-from lineal.plots.style import BLUE, GUIDE, ORANGE, cloud, dots, finish, legend
+from lineal.plots.style import BLUE, GUIDE, ORANGE, cloud, dots, finish, legend, log_axis
 from lineal.runtime.arrays import Array
 
 
@@ -24,6 +24,7 @@ def against_fitted(ax: Axes, mean: Array, residuals: Array, weights: Array, labe
     cloud(ax, mean, residuals)
     ax.axhline(0, **GUIDE)
     _trend(ax, mean, residuals, weights)
+    _spread_out(ax, mean)
     return finish(ax, "Residuals", "predicted", label)
 
 
@@ -31,6 +32,7 @@ def scale_location(ax: Axes, mean: Array, residuals: Array, weights: Array) -> A
     roots = np.sqrt(np.abs(residuals) / (np.sqrt(np.average(residuals**2, weights=weights)) or 1.0))
     cloud(ax, mean, roots)
     _trend(ax, mean, roots, weights)
+    _spread_out(ax, mean)
     return finish(ax, "Spread of the residuals", "predicted", "√|scaled residual|")
 
 
@@ -58,6 +60,12 @@ def leverage(ax: Axes, leverages: Array, residuals: Array, distances: Array, nam
         )
     legend(ax, [handle], [f"largest Cook's distances (to {distances.max():.2g})"], "best")
     return finish(ax, "Influence", "leverage", "standardized residual")
+
+
+def _spread_out(ax: Axes, mean: Array) -> None:
+    """Predicted rates and amounts are often so skewed that most would crowd into a corner."""
+    if mean.min() > 0 and mean.max() > 8 * np.median(mean):
+        log_axis(ax.xaxis)
 
 
 def _trend(ax: Axes, x: Array, y: Array, weights: Array, colour: str = ORANGE) -> None:

@@ -1,5 +1,6 @@
 """The columns of X as a plot needs them: which matter most, their typical values, and rows made to order."""
 
+import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,7 @@ from lineal.estimators.plotting.subject import Subject
 from lineal.inference.margins import column_uses
 from lineal.plots.style import some_rows
 from lineal.runtime.arrays import Array
-from lineal.runtime.errors import listing
+from lineal.runtime.errors import UnseenLevelWarning, listing
 from lineal.schema.arrays import as_matrix, is_sparse, per_row
 from lineal.schema.columns import Kind
 from lineal.schema.factors import label_totals, sorted_labels
@@ -82,7 +83,8 @@ class Columns:
     @cached_property
     def design(self) -> Any:
         """A column per coefficient."""
-        return self.subject.linear.schema.encode(self.sample, "warn").matrix()
+        with warnings.catch_warnings(action="ignore", category=UnseenLevelWarning):  # It is only a sample.
+            return self.subject.linear.schema.encode(self.sample).matrix()
 
     @cached_property
     def spreads(self) -> Array:

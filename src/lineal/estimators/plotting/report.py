@@ -19,7 +19,7 @@ from lineal.plots.page import Html
 from lineal.plots.text import shortened
 from lineal.runtime.errors import counted
 
-_MAX_TARGETS, _MAX_EFFECTS, _MAX_CLASSES, _MAX_TERMS = 4, 6, 15, 60
+_MAX_TARGETS, _MAX_EFFECTS, _MAX_CLASSES, _MAX_TERMS, _MAX_TABLE = 4, 6, 15, 60, 1000
 _CAPTIONS: dict[Callable[..., Any], str] = {
     of_quality.predicted: "Good predictions keep the mean of similar rows on the dashed line.",
     of_quality.against_fitted: "A bend in the line points to a missing curve or interaction.",
@@ -114,7 +114,7 @@ def _measure(value: float) -> str:
         if np.isnan(value)
         else f"{round(value, 3) + 0.0:.3f}"
         if 0.01 <= abs(value) < 10 or abs(value) < 1e-12
-        else number(value, 4)
+        else number(value, 4 if abs(value) > 1 else 3)
     )
 
 
@@ -165,6 +165,8 @@ def _effects(subject: Subject) -> Html | None:
         else f"the {len(shown)} strongest of {len(columns.names):,} columns"
     )
     lead = f"The prediction along {which}, with the others at their median or most common level."
+    if len(subject.outputs or ()) > len(shown[0].lines) > 1:
+        lead += f" Each shows the {len(shown[0].lines)} outputs that move most."
     lead += " Intervals are 95%." * any(np.isfinite(e.values[1]).any() for e in shown)
     return page.section("What moves the prediction", lead, *parts)
 
@@ -175,15 +177,12 @@ def _coefficients(subject: Subject) -> Html | None:
     estimates, has_rows, parts = summary.estimates, subject.X is not None, []
     per_name = 0.27 if estimates.n_outputs > 4 else 0.2 + 0.07 * estimates.n_outputs
     height = 1.1 + (estimates.n_outputs > 4) + per_name * min(len(estimates.names), of_model.TOP)
-    caption = (
-        "Numbers are shown per standard deviation, to make sizes comparable. The table is per unit."
-        * has_rows
-    )
+    caption = "Numbers are shown per standard deviation, to make sizes comparable." * has_rows
     with suppress(Unsuited):
         parts.append(
             page.figure(partial(of_model.coefficients, subject, standardize=has_rows), caption, 1, height)
         )
-    if estimates.n_outputs * min(len(estimates.names), 12) <= 5 * _MAX_TERMS:
+    if estimates.n_outputs * min(len(estimates.names), 12) <= _MAX_TABLE:
         table = page.table(_side_by_side(summary.page(_MAX_TERMS).rows))
         parts.append(table if len(estimates.values) <= 25 else page.folded("Table of estimates", table))
     lead = "What each term adds to the linear predictor, with the other terms fixed."

@@ -1,5 +1,6 @@
 """What is plotted: a fitted estimator of any kind, and perhaps some rows."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
@@ -13,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from lineal.estimators.base import LinearEstimator
 from lineal.estimators.classifier_base import any_rows
-from lineal.estimators.description import describe
+from lineal.estimators.description import describe, fitted_penalty
 from lineal.estimators.discriminant import LinearDiscriminantAnalysis
 from lineal.estimators.held_out import Predictions, Truth
 from lineal.estimators.responses import read_labels, read_numbers
@@ -113,12 +114,19 @@ class Subject:
 
     @cached_property
     def summary(self) -> Summary | None:
-        """With intervals if the model kept them, and else of the estimates alone."""
+        """With intervals if the model kept them or these are its training rows; else of estimates alone."""
         core = self.core
         if self.given is not None or self.model is None:
             return self.given
         if hasattr(core, "statistics_") or not self.is_one_fit:
             return core.summary()
+        if self.X is not None and self.y is not None and not np.any(fitted_penalty(core)[1]):
+            inquiry = core._inquiry(
+                self.X, self.y, None, None, self.sample_weight, self.offset, self.exposure
+            )
+            with suppress(ValueError):  # They are not the training rows, which only an exact fit can tell.
+                if inquiry.parts[0].tol is not None and not inquiry.parts[0].is_separated:
+                    return inquiry.summary(0.95)
         description = describe(core)
         return Summary(type(core).__name__, description.estimates(None, True), facts=description.facts)
 
