@@ -148,6 +148,7 @@ def test_bins_keep_the_weighted_total():
     weights = DATA.years.to_numpy()
     bins = binned(GRADE.astype(float), Y, weights, 10)
     np.testing.assert_allclose(bins.x, [0, 1, 2])
+    assert binned(1.0 - IS_HIGH, Y, weights, 2).x.tolist() == [0, 1]
     np.testing.assert_allclose(bins.y @ np.bincount(GRADE, weights), Y @ weights)
 
 

@@ -60,6 +60,7 @@ def test_a_classifier_is_judged_on_the_rows_given(imbalanced):
         "Precision and recall: 是",
         "Calibration: 是",
     ]
+    assert "worse than" not in page
     assert page.count(f"threshold {model.threshold_:.3g}<") == 3
 
 
@@ -109,9 +110,10 @@ def test_in_a_browser(imbalanced, tmp_path):
 def test_a_regression_judged_on_predictions_from_elsewhere(tmp_path):
     model = lineal.fit("price ~ 密度", DATA, alpha="cv")
     truth = Truth(np.arange(N), DATA["price"].to_numpy(), np.ones(N), None, None)
-    errors = np.resize([2.0, -2.0], N)
+    errors = np.resize([5.0, -5.0], N)
     page = written(model, tmp_path, DATA, held_out=(truth, Predictions(truth.y + errors), "five folds"))
-    assert tiles(page)["RMSE"] == "2.000"
+    assert tiles(page)["RMSE"] == "5.000"
+    assert "RMSE is worse than the baseline" in page
     assert "From five folds." in page
     assert {"Residuals", "Normal quantiles", "密度", "Cross-validation"} <= set(titles(page))
 
@@ -132,6 +134,11 @@ def test_without_rows_it_shows_the_model_and_is_the_same_every_time(tmp_path):
     page = written(model, tmp_path)
     assert titles(page) == ["Coefficients", "Gradient descent", "Code matrix"]
     assert written(model, tmp_path) == page
+
+
+def test_a_loaded_model_has_the_same_page(imbalanced, tmp_path):
+    imbalanced[0].save(tmp_path / "model.json")
+    assert written(lineal.load(tmp_path / "model.json"), tmp_path, HOLDOUT, title=MARKUP) == imbalanced[1]
 
 
 def test_a_failure_leaves_the_old_page(tmp_path):

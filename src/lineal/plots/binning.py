@@ -21,6 +21,7 @@ def binned(x: Array, y: Array, weights: Array, count: int, mass: Array | None = 
     """At most `count` bins, with equal numbers of rows, or equal sums of `mass`."""
     rows, shares = some_rows(len(x), 100_000), np.arange(1, count) / count
     edges = np.quantile(x[rows], shares, method="inverted_cdf", weights=None if mass is None else mass[rows])
+    edges = np.minimum(edges, np.nextafter(x.max(), -np.inf))  # Or a tie at the top would leave one bin.
     places = np.searchsorted(np.unique(edges), x)
     is_used = np.bincount(places) > 0
     places = (is_used.cumsum() - 1)[places]

@@ -15,21 +15,30 @@ _MAX_LINES = 200
 
 
 def estimates(
-    ax: Axes, title: str, names: Sequence[str], outputs: Sequence[Any] | None, values: Array, label: str
+    ax: Axes,
+    title: str,
+    names: Sequence[str],
+    outputs: Sequence[Any] | None,
+    values: Array,
+    label: str,
+    skip: int = 0,
 ) -> Axes:
-    """`values` holds the estimate and the two ends of its interval, each by output and name."""
+    """`values` holds the estimate and the two ends of its interval, each by output and name.
+
+    The first `skip` colours go unused, so that a class has the colour that it has in other plots.
+    """
     count = values.shape[1]
     if outputs is not None and count > _SIDE_BY_SIDE:
         limit = np.abs(values[0]).max() or 1.0
         heat(ax, values[0].T, names, outputs, SIGNS, (-limit, limit), "{:.2g}".format, has_scale=True)
         return finish(ax, title, grid=None)
-    handles = []
+    handles, shades = [], PALETTE[skip:]
     for index, (middle, low, high) in enumerate(values.swapaxes(0, 1)):
         places = np.arange(len(names)) + (index - (count - 1) / 2) * 0.7 / count
-        ax.hlines(places, low, high, color=PALETTE[index], linewidth=2, alpha=0.55)
+        ax.hlines(places, low, high, color=shades[index], linewidth=2, alpha=0.55)
         if np.isnan(values[1]).all():  # A stem leads the eye, and cannot be taken for an interval here.
-            ax.hlines(places, 0, middle, color=PALETTE[index], linewidth=0.7, alpha=0.6)
-        handles += ax.plot(middle, places, "o", color=PALETTE[index], markersize=6 if count == 1 else 4)
+            ax.hlines(places, 0, middle, color=shades[index], linewidth=0.7, alpha=0.6)
+        handles += ax.plot(middle, places, "o", color=shades[index], markersize=6 if count == 1 else 4)
     ax.axvline(0, **GUIDE)
     name_ticks(ax.yaxis, names)
     ax.set_ylim(len(names) - 0.4, -0.6)

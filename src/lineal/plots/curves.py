@@ -56,7 +56,7 @@ def calibration(
         labels.append(f"threshold {threshold:.3g}")
     end = min(1.0, 1.1 * max(bins.x.max(), (middle + margin).max(), threshold or 0))
     ax.set(xlim=np.multiply(_UNIT, end), ylim=np.multiply(_UNIT, end))
-    legend(ax, handles, labels, "upper left")
+    legend(ax, handles, labels, "lower right" if threshold and threshold < end / 2 else "upper left")
     return finish(ax, title, "predicted probability", "observed share")
 
 
@@ -70,7 +70,7 @@ def _draw(ax: Axes, curves: Sequence[Curve], rule: str, steps: str, place: str) 
     if len(curves) == 1:
         handles, labels = [*handles, point], [*labels, rule]
     ax.set(xlim=_UNIT, ylim=_UNIT)
-    legend(ax, handles, labels, place)
+    legend(ax, handles, labels, place if len(curves) <= 4 else "beside")
 
 
 def _corners(x: Array, y: Array) -> Array:

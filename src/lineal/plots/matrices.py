@@ -67,7 +67,7 @@ def heat(
             axis.set_major_locator(MaxNLocator(integer=True))
     ax.spines[:].set_visible(False)
     if written and max(values.shape) <= _MAX_WRITTEN and not (has_scale and values.shape[1] > 12):
-        size = "medium" if max(values.shape) < 7 else "small" if max(values.shape) < 13 else "x-small"
+        size = "medium" if max(values.shape) < 5 else "small" if max(values.shape) < 13 else "x-small"
         for (row, column), value in np.ndenumerate(values):
             ink = "white" if np.dot(image.to_rgba(value)[:3], [0.3, 0.6, 0.1]) < 0.58 else "#1d2733"
             if text := written(value):

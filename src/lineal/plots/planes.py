@@ -20,9 +20,7 @@ def regions(
     """`decided` holds class numbers on a grid over the range of `points`, with the first name along rows."""
     (left, bottom), (right, top) = points.min(axis=0), points.max(axis=0)
     shades = to_rgba_array(colours(len(classes)), 0.2)[decided]
-    ax.imshow(
-        shades, origin="lower", extent=(left, right, bottom, top), aspect="auto", interpolation="bilinear"
-    )
+    ax.imshow(shades, origin="lower", extent=(left, right, bottom, top), aspect="auto", interpolation="none")
     _by_class(ax, points, codes, classes).set_clip_on(False)
     return finish(ax, "Decision regions", names[0], names[1], grid=None)
 

@@ -52,14 +52,15 @@ def leverage(ax: Axes, leverages: Array, residuals: Array, distances: Array, nam
     cloud(ax, leverages, residuals)
     ax.axhline(0, **GUIDE)
     worst = np.argsort(-distances)[:3]
-    handle = dots(ax, leverages[worst], residuals[worst], ORANGE, 0)
+    dots(ax, leverages[worst], residuals[worst], ORANGE, 0)
     for row in worst:
         place = leverages[row], residuals[row]
         ax.annotate(
             str(names[row])[:20], place, (-4, 4), textcoords="offset points", size="small", ha="right"
         )
-    legend(ax, [handle], [f"largest Cook's distances (to {distances.max():.2g})"], "best")
-    return finish(ax, "Influence", "leverage", "standardized residual")
+    return finish(
+        ax, f"Influence: Cook's distance up to {distances.max():.2g}", "leverage", "standardized residual"
+    )
 
 
 def _spread_out(ax: Axes, mean: Array) -> None:

@@ -64,7 +64,9 @@ def coefficients(
             for name, unit in zip(labels, units, strict=True)
         ]
     label = "estimate" + (f", with {100 * level:g}% interval" if has_errors else "")
-    return drawing.estimates(ax, title, labels, outputs, values, label)
+    if has_reference := "Reference class" in summary.facts:
+        title += f", against class {summary.facts['Reference class']}"
+    return drawing.estimates(ax, title, labels, outputs, values, label, skip=has_reference)
 
 
 def _units(columns: Columns, chosen: Array) -> Array:

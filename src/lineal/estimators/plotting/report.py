@@ -84,6 +84,9 @@ def _quality(subject: Subject) -> Html:
     if hasattr(estimator, "threshold_") and own["accuracy"] < baseline["accuracy"]:
         remarks.append("A moved threshold gives up accuracy to find more of what is rare or costly.")
     parts = [page.tiles(tiles), *page.notes([" ".join(remarks)])]
+    if (main := next(iter(own))) != "accuracy" and _is_worse(main, own[main], baseline[main]):
+        advice = "Overfitting can cause that, and so can class weights."
+        parts += page.notes([f"{held_out.LABELS[main]} is worse than the baseline's. {advice}"], "alert")
     if truth.classes is None:
         normal = (of_quality.qq, of_quality.scale_location) if subject.family == GAUSSIAN else ()
         parts += _figures(subject, of_quality.predicted, of_quality.against_fitted, *normal)
