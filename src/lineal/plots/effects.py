@@ -41,7 +41,9 @@ def effect(ax: Axes, shown: Effect, limits: tuple[float, float] | None = None) -
             ax.vlines(places, low, high, color=colour, linewidth=2, alpha=0.5)
             handles += ax.plot(places, middle, "o", color=colour, markersize=6 if count == 1 else 4)
         else:
-            ax.fill_between(shown.grid, low, high, color=colour, alpha=0.16 if count < 4 else 0.08, linewidth=0)
+            ax.fill_between(
+                shown.grid, low, high, color=colour, alpha=0.16 if count < 4 else 0.08, linewidth=0
+            )
             handles += ax.plot(shown.grid, middle, color=colour, linewidth=1.8)
     if shown.observed is None:
         name_ticks(ax.xaxis, shown.grid.tolist())
