@@ -9,6 +9,8 @@ from lineal.classification.coupling import Coupling
 from lineal.losses.links import IDENTITY, Link, Logit, Softmax
 from lineal.model import LinearModel
 from lineal.runtime.arrays import Array
+from lineal.runtime.elementwise import exp
+from lineal.runtime.jit import kernel
 from lineal.runtime.threads import own_threads, parallel_map, spans
 
 DECODINGS = ("probability", "vote", "hamming", "euclidean", "loss")
@@ -49,11 +51,12 @@ class Decoder(NamedTuple):
             return np.log(self.probabilities(margins))
         code = self.code.astype(np.float64)
         if self.decoding == "euclidean":
-            bits = np.tanh(margins / 2)
-            squares = (
-                np.square(bits).sum(axis=1)[:, None] - 2 * np.dot(bits, code.T) + np.abs(code).sum(axis=1)
-            )
-            return -np.sqrt(np.maximum(squares, 0))
+            bits = np.empty(margins.shape)
+            _expected_signs(np.ravel(margins), bits.reshape(-1))
+            squares = np.dot(bits, -2 * code.T)
+            squares += np.einsum("ij,ij->i", bits, bits)[:, None]
+            squares += np.abs(code).sum(axis=1)
+            return -np.sqrt(np.abs(squares, out=squares), out=squares)
         if (
             self.decoding == "loss"
         ):  # log(1 + exp(-c * m)) is log(2 * cosh(m / 2)) - c * m / 2, or log(2) at c = 0.
@@ -104,3 +107,10 @@ def _linked_log_odds(link: Link, eta: Array) -> Array:
 
 def log_sigmoid(margins: Array) -> Array:
     return np.minimum(margins, 0) - np.log1p(np.exp(-np.abs(margins)))
+
+
+@kernel
+def _expected_signs(margins: Array, out: Array) -> None:
+    """`tanh(margins / 2)`, several times faster."""
+    for i in range(len(margins)):
+        out[i] = 1.0 - 2.0 / (1.0 + exp(margins[i]))
