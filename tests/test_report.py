@@ -141,6 +141,13 @@ def test_a_loaded_model_has_the_same_page(imbalanced, tmp_path):
     assert written(lineal.load(tmp_path / "model.json"), tmp_path, HOLDOUT, title=MARKUP) == imbalanced[1]
 
 
+def test_what_these_rows_cannot_show_is_left_out(tmp_path):
+    data = DATA.assign(above=DATA["密度"] + random.uniform(0.1, 1, N))
+    model = lineal.fit("好瓜 ~ log(above - 密度) + noise", data)
+    page = written(model, tmp_path, data[data["好瓜"] == "否"])
+    assert titles(page) == ["Confusion matrix", "noise", "Coefficients"]
+
+
 def test_a_failure_leaves_the_old_page(tmp_path):
     (tmp_path / "model.html").write_text("old")
     model = lineal.fit("price ~ 密度", DATA)

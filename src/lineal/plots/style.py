@@ -67,17 +67,22 @@ def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[Any], place: str =
     # Matplotlib may drop an entry whose label starts with an underscore, so the labels go in afterwards.
     box = ax.legend(handles, [" "] * len(handles), fontsize="small", handlelength=1.3, **options)
     for text, label in zip(box.get_texts(), labels, strict=True):
-        text.set_text(shortened(label, 44))
+        text.set_text(shortened(label, _room(ax) if place == "beside" else 44))
 
 
 def name_ticks(axis: Any, labels: Sequence[Any]) -> None:
     """Names at 0, 1, 2, ... Along the x axis they lean when they would not fit side by side."""
     is_x = axis.axis_name == "x"
-    texts = [shortened(label, 20 if is_x else 36) for label in labels]
+    texts = [shortened(label, _room(axis.axes) * 2 // 3 if is_x else _room(axis.axes)) for label in labels]
     leans = is_x and max(len(text.encode()) for text in texts) * len(texts) > 40
     options = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if leans else {}
     axis.set_ticks(range(len(texts)), texts, **options)
     axis.set_tick_params(length=0, labelsize="small" if len(texts) > 12 else None)
+
+
+def _room(ax: Axes) -> int:
+    """The characters that a name outside the axes may have, and still leave most of the figure to them."""
+    return int(np.clip(4.5 * ax.figure.bbox.width / ax.figure.dpi, 20, 44))
 
 
 def log_axis(axis: Any) -> None:

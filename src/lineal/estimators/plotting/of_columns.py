@@ -1,5 +1,8 @@
 """Plots along the columns of X: partial effects, decision regions, and the discriminant projection."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -7,10 +10,11 @@ from matplotlib.axes import Axes
 
 from lineal.estimators.plotting.columns import Columns
 from lineal.estimators.plotting.subject import Subject, Unsuited
+from lineal.inference.estimates import tail_probability
 from lineal.plots import effects, planes
 from lineal.plots.style import PALETTE, some_rows
 from lineal.runtime.arrays import Array
-from lineal.runtime.errors import listing
+from lineal.runtime.errors import UnseenLevelWarning, listing
 from lineal.schema.columns import Kind
 
 _GRID, _MAX_LEVELS, _RUG = 80, 12, 120
@@ -30,6 +34,7 @@ def strongest(columns: Columns, count: int) -> list[Any]:
 
 def partial_effect(columns: Columns, name: Any, by: Any = None, level: float = 0.95) -> effects.Effect:
     """The prediction along one column, with the others at their median or most common level."""
+    tail_probability(level)
     subject, title, observed = columns.subject, str(name), None
     if columns.kind(name) is Kind.LABEL:
         grid, count = columns.labels(name, _MAX_LEVELS)
@@ -49,7 +54,8 @@ def partial_effect(columns: Columns, name: Any, by: Any = None, level: float = 0
         changed = {name: np.tile(grid, len(held)), by: np.repeat(held, len(grid))}
         groups = [f"{by} = {each}" for each in shown]
 
-    values, lines, label = _predicted(subject, *columns.rows(changed), level)
+    with _made_up_rows():
+        values, lines, label = _predicted(subject, *columns.rows(changed), level)
     if groups and len(lines) > 1:
         raise ValueError(f"With by=, choose one class as output=, from {listing(subject.outputs or [])}.")
     values = values.reshape(3, -1, len(grid))
@@ -65,6 +71,16 @@ def partial_effect(columns: Columns, name: Any, by: Any = None, level: float = 0
         label,
         observed,
     )
+
+
+@contextmanager
+def _made_up_rows() -> Iterator[None]:
+    """Values that each occur may not occur together, and a term such as `log(a - b)` may refuse them."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=UnseenLevelWarning):
+            yield
+    except ValueError as error:
+        raise Unsuited(f"The model cannot predict with the other columns held typical: {error}") from None
 
 
 def _known(columns: Columns, name: Any) -> Array:
@@ -141,7 +157,8 @@ def regions(subject: Subject, ax: Axes, columns: Any = None) -> Axes:
     size = int(np.clip(np.sqrt(2e6 / max(len(table.names), len(classes) ** 2 / 10)), 40, 300))
     sides = np.linspace(points[is_known].min(axis=0), points[is_known].max(axis=0), size).T
     X, known = table.rows({name: side.ravel() for name, side in zip(names, np.meshgrid(*sides), strict=True)})
-    decided = subject.class_numbers(subject.estimator.predict(X, **known)).reshape(size, size)
+    with _made_up_rows():
+        decided = subject.class_numbers(subject.estimator.predict(X, **known)).reshape(size, size)
     return planes.regions(ax, decided, points[is_known], codes[is_known], classes, names)
 
 

@@ -127,6 +127,7 @@ def _is_worse(name: str, value: float, baseline: float) -> bool:
 
 def _by_class(subject: Subject) -> list[Html]:
     totals, names = of_quality.confusion_totals(subject), of_quality.class_names(subject)
+    names = [shortened(name, 44) for name in names]
     hits, own, called = totals.diagonal(), totals.sum(axis=1), totals.sum(axis=0)
     mistakes, present = totals - np.diag(hits), np.flatnonzero(own)
     rows = [["class", "share of rows", "precision", "recall", "most often taken for"]]
@@ -149,8 +150,10 @@ def _by_class(subject: Subject) -> list[Html]:
 def _effects(subject: Subject) -> Html | None:
     if subject.X is None or subject.model is None:
         return None
-    columns = Columns(subject)
-    shown = [of_columns.partial_effect(columns, name) for name in columns.ranked[:_MAX_EFFECTS]]
+    columns, shown = Columns(subject), []
+    for name in columns.ranked[:_MAX_EFFECTS]:
+        with suppress(Unsuited):
+            shown.append(of_columns.partial_effect(columns, name))
     if not shown:
         return None
     across = 3 if len(shown) not in (1, 2, 4) and len(shown[0].lines) == 1 else 2
