@@ -48,8 +48,8 @@ def read_model(path: Path) -> SavedModel:
     """Raises a ValueError for a file that is damaged, too large, or of a newer format."""
     name = os.fspath(path)
     with open(name, "rb") as file:
-        is_large = os.fstat(file.fileno()).st_size > MAX_BYTES
-        if is_large or len(data := file.read(MAX_BYTES + 1)) > MAX_BYTES:  # A pipe has no size.
+        size = os.fstat(file.fileno()).st_size  # A pipe has none.
+        if size > MAX_BYTES or len(data := file.read(size or MAX_BYTES + 1)) > MAX_BYTES:
             raise ValueError(f"{name!r} is too large for a model file: the limit is {MAX_BYTES:,} bytes.")
     try:
         document = json.loads(data, object_pairs_hook=_without_repeats, parse_constant=_refuse_constant)

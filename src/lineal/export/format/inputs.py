@@ -19,7 +19,7 @@ from lineal.schema.schema import ArraySchema, FrameSchema, Numeric, Schema
 
 _KINDS = {"number": Kind.NUMBER, "date": Kind.DATE, "duration": Kind.DURATION, "label": Kind.LABEL}
 _KIND_NAMES = {kind: name for name, kind in _KINDS.items()}
-_MAX_ORDER = 32
+_MAX_ORDER, _MAX_COLUMNS = 32, 100_000  # Limits of the format, which may rise but never fall.
 
 
 def write_inputs(schema: Schema) -> dict[str, Any]:
@@ -51,6 +51,8 @@ def read_inputs(field: Field) -> tuple[Schema, int]:
         return ArraySchema(width), width
     if form == "formula":
         formula = _read_formula(field)
+        width = sum(columns for columns, _ in formula.shapes)
+        field.require(width <= _MAX_COLUMNS, f"must expand to at most {_MAX_COLUMNS:,} columns")
         return formula, sum(map(math.prod, formula.shapes))
     columns = tuple(map(_read_column, field.members("type columns")[1].items()))
     field.require(0 < len(columns) == len({each.name for each in columns}), "must have distinct columns")
@@ -141,6 +143,11 @@ def _read_variable(field: Field, inputs: dict[Any, Kind]) -> Number | Category:
     levels, shares, lumps, bins, contrast = rest
     factor = Factor(name.text(), *_read_levels(levels, shares), False, lumps.flag())
     levels.require(OTHER in factor.levels or not factor.lumps, f"must include {OTHER!r}")
+    if expression.op != "column" and bins.value is None:
+        is_valid = all(
+            isinstance(each, int | float) or (each == OTHER and factor.lumps) for each in factor.levels
+        )
+        levels.require(is_valid, "must be numbers")
     coding = contrast.optional(lambda each: each.choice(("treatment", "sum", "poly")))
     if coding in ("sum", "poly"):
         limit = MAX_WIDTH if coding == "sum" else MAX_DEGREE
