@@ -19,7 +19,7 @@ TYPES = {"f": "DOUBLE PRECISION", "i": "BIGINT", "b": "BOOLEAN", "M": "TIMESTAMP
 def connect(dialect):
     if dialect == "postgres":
         return psycopg.connect(POSTGRES, cursor_factory=psycopg.RawCursor)
-    return sqlite3.connect(":memory:") if dialect == "sqlite" else duckdb.connect()
+    return sqlite3.connect(":memory:") if dialect == "sqlite" else duckdb.cursor()
 
 
 def run(query, rows, dialect, table="t"):
@@ -29,8 +29,8 @@ def run(query, rows, dialect, table="t"):
     values = texts.astype(object).where(rows.notna(), None).to_numpy().tolist()
     with closing(connect(dialect)) as database:
         if dialect == "duckdb":
-            database.from_df(rows).create_view("given")
-            database.execute(f"CREATE TABLE {quoted(table)} AS FROM given")
+            database.register("given", rows)
+            database.execute(f"CREATE TEMPORARY TABLE {quoted(table)} AS FROM given")
         else:
             marks = ", ".join("?" if dialect == "sqlite" else f"${j + 1}" for j in range(rows.shape[1]))
             database.execute(f"CREATE TEMPORARY TABLE {quoted(table)} ({columns})")
@@ -127,7 +127,7 @@ def test_postgresql():
 def test_what_is_not_a_number_is_missing(dialect, gap):
     query = lineal.LinearRegression().fit([[0], [1]], [1, 3]).to_sql("t", dialect)
     with closing(connect(dialect)) as database:
-        database.execute(f"CREATE TABLE t AS SELECT {gap} AS x0 UNION ALL SELECT '2.5'")
+        database.execute(f"CREATE TEMPORARY TABLE t AS SELECT {gap} AS x0 UNION ALL SELECT '2.5'")
         assert database.execute(query).fetchall() == [(None,), (pytest.approx(6),)]
 
 

@@ -71,7 +71,7 @@ class _Graph:
         result = self._add("Expand", result, self.shape) if len(values) == 1 else result
         self.nodes.append(helper.make_node("Identity", [result], [name]))
         is_text = values[0].op == "choose" and _are_text(values[0].data)
-        shape = ["rows", len(values)] if len(values) > 1 else ["rows"]
+        shape: Any = ["rows", len(values)] if len(values) > 1 else ["rows"]
         return helper.make_tensor_value_info(
             name, TensorProto.STRING if is_text else TensorProto.DOUBLE, shape
         )

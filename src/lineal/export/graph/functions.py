@@ -173,7 +173,7 @@ def _tail_series() -> list[float]:
     from numpy.polynomial import chebyshev
     from scipy.special import erfcx
 
-    def smooth(u: np.ndarray) -> np.ndarray:
+    def smooth(u: Any) -> Any:
         x = 4 * (1 - u) / (1 + u)
         return erfcx(x / math.sqrt(2)) * (4 + x) / 2
 

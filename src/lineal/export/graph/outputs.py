@@ -132,7 +132,7 @@ def _log_odds(sides: Sequence[Value]) -> Value:
 
 def _combined(values: Sequence[Value], weights: Any) -> Value:
     """The values are null together, so those without weight can go."""
-    used = np.flatnonzero(weights) if np.any(weights) else [0]
+    used = np.flatnonzero(weights).tolist() if np.any(weights) else [0]
     return dot([values[index] for index in used], np.asarray(weights, np.float64)[used])
 
 

@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Sequence
 from functools import reduce
-from numbers import Real
 from operator import mul
 from typing import Any, NamedTuple
 
@@ -121,7 +120,8 @@ class _Translator:
     def _add(self, numbers: list[list[Operand]], keys: list[Value], table: Array) -> None:
         for picks in itertools.product(*(range(len(each)) for each in numbers)):
             parts = [each[pick] for each, pick in zip(numbers, picks, strict=True)]
-            product, entries = reduce(mul, parts, 1.0), table[(..., *picks, slice(None))]
+            place: Any = (..., *picks, slice(None))
+            product, entries = reduce(mul, parts, 1.0), table[place]
             if keys:
                 self.terms.append([product * lookup(keys, each) for each in np.moveaxis(entries, -1, 0)])
             else:
@@ -223,7 +223,7 @@ class _Translator:
 
 
 def _is_exact_number(label: Any) -> bool:
-    return isinstance(label, float) or (isinstance(label, Real) and abs(label) < 2**53)
+    return isinstance(label, float) or (isinstance(label, int | np.integer) and abs(int(label)) < 2**53)
 
 
 def _polynomial(x: Value, basis: Polynomial) -> Expansion:
