@@ -5,7 +5,7 @@ BIN := .venv/bin
 
 demo: .venv/installed
 	$(BIN)/python examples/policies.py build/policies.csv
-	$(BIN)/lineal fit build/policies.csv --target claimed
+	$(BIN)/lineal fit build/policies.csv --target claimed --save build/model.json --report build/report.html
 
 test: .venv/installed-dev
 	$(BIN)/pytest

@@ -33,7 +33,7 @@ def texts(random: np.random.Generator, n_rows: int, vocabulary: int, words: int)
 
 
 def policies(random: np.random.Generator, n_rows: int, levels: tuple[int, ...]) -> tuple[object, np.ndarray]:
-    """A pandas frame of six numbers and skewed factors, and a linear predictor in which half the levels matter."""
+    """A frame of six numbers and skewed factors, and a predictor in which half the levels matter."""
     import pandas
 
     X = numbers(random, n_rows, 6)

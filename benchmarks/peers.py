@@ -20,7 +20,8 @@ read <- function(name) readBin(name, "double", file.size(name) / 8)
 y <- read("y"); lambda <- read("alphas")
 X <- if (file.exists("X.mtx")) as(Matrix::readMM("X.mtx"), "CsparseMatrix") else matrix(read("X"), length(y))
 glmnet.control(fdev = 0, devmax = 1)
-options <- list(X, y, family = "{family}", lambda = lambda, standardize = FALSE, thresh = {thresh}, maxit = 1e8)
+options <- list(X, y, family = "{family}", lambda = lambda, standardize = FALSE,
+                thresh = {thresh}, maxit = 1e8)
 if (file.exists("folds")) {{
   seconds <- system.time(fit <- do.call(cv.glmnet, c(options, list(foldid = read("folds")))))[["elapsed"]]
   answer <- fit$cvm

@@ -8,7 +8,11 @@ from reference import STORAGES, draw, dummies, exact_least_squares, loss_gradien
 from scipy import optimize, sparse
 
 import lineal
+from lineal.losses.families import Tweedie
+from lineal.losses.links import Log
+from lineal.losses.loss import make_loss
 from lineal.runtime import elementwise
+from lineal.runtime.arrays import frozen
 from lineal.runtime.jit import Kernel
 
 
@@ -259,3 +263,18 @@ def test_several_rows_on_the_edge_of_the_domain(family, link, seed):
     )
     gradient = A.T @ (slope * (mean if link == "log" else 1))
     assert optimize.nnls(np.vstack([A[low], -A[high], np.zeros(4)]).T, gradient)[1] < 1e-3
+
+
+def test_groups_beside_one_huge_term():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(300, 200))
+    y = X[:, 3] + random.normal(size=300) + 1e4
+    X[:, :3] += 1e4
+    coef = lineal.GLM(alpha=1e-3, group_lasso=np.arange(200) // 2, fit_intercept=False).fit(X, y).coef_
+    gradient = loss_gradient(X, y, coef, 0.0, "gaussian")[0]
+    assert np.linalg.norm(gradient.reshape(-1, 2), axis=1).max() <= 1.01e-3 * np.sqrt(2)
+
+
+def test_tweedie_loss_of_a_zero_far_in_the_tail():
+    loss = make_loss(Tweedie(1.5), Log())
+    assert loss.evaluate(np.array([-1500.0]), frozen(np.zeros(1)), None)[0] == pytest.approx(0)

@@ -118,9 +118,9 @@ def test_same_numbers_and_shapes(name, options, theirs, target, intercept):
 
 def test_the_textbook_signature():
     model = lineal.LogisticRegression(
-        penalty="l2", dual=False, tol=0.0001, C=1.0, fit_intercept=True, intercept_scaling=1, class_weight=None,
-        random_state=None, solver="lbfgs", max_iter=100, multi_class="auto", verbose=0, warm_start=False,
-        n_jobs=None, l1_ratio=None,
+        penalty="l2", dual=False, tol=0.0001, C=1.0, fit_intercept=True, intercept_scaling=1,
+        class_weight=None, random_state=None, solver="lbfgs", max_iter=100, multi_class="auto", verbose=0,
+        warm_start=False, n_jobs=None, l1_ratio=None,
     ).fit(X, TARGETS["three"])  # fmt: skip
     assert_allclose(model.coef_, lineal.LogisticRegression().fit(X, TARGETS["three"]).coef_, atol=1e-5)
 

@@ -231,3 +231,11 @@ def test_what_terms_learn_comes_from_training_rows_only(options, scoring):
         model = lineal.LogisticRegression(C=0.5, **options).fit(frame.iloc[train], None, weights[train])
         expected = log_loss(y[test], model.predict_proba(frame.iloc[test]), sample_weight=weights[test])
         assert -tuned.scores_[1][fold, 0] == pytest.approx(expected)
+
+
+def test_rows_sorted_by_a_numeric_event():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(300, 4))
+    y = draw(random, "binomial", 3 * X[:, 0] - 4)
+    order = np.argsort(y)
+    assert lineal.GLMCV("binomial", alphas=20).fit(X[order], y[order]).coef_[0] > 1.5

@@ -99,7 +99,7 @@ def _unsigned(indices: Array) -> Array:
 
 @helper
 def _next_four(columns: Array, data: Array, first: Any) -> tuple[Any, Any, Any, Any]:
-    """The positions of four entries. Scattered reads of coefficients confuse the processor's own prefetching."""
+    """The positions of four entries. Scattered reads confuse the processor's own prefetching."""
     prefetch(columns, first + _AHEAD)
     prefetch(data, first + _AHEAD)
     return np.uint64(first), np.uint64(first + 1), np.uint64(first + 2), np.uint64(first + 3)

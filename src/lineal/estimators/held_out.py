@@ -105,7 +105,7 @@ def predict_held_out(
             predicted = model.predict(new)
             values[test] = [numbers[label] for label in predicted.tolist()] if numbers else predicted
             if probabilities is not None and hasattr(model, "predict_proba"):
-                columns = [numbers[label] for label in model.classes_.tolist()]
+                columns = np.array([numbers[label] for label in model.classes_.tolist()])
                 probabilities[np.ix_(test, columns)] = model.predict_proba(new)
             else:
                 probabilities = None

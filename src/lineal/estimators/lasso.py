@@ -74,7 +74,7 @@ class Lasso(SparseRegressor):
     warm_start: bool = False
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, check_input: bool = True) -> Self:
-        """Fit to an array, a sparse matrix or a data frame. Input is always checked: it costs next to nothing."""
+        """Fit to an array, a sparse matrix or a data frame. Input is always checked."""
         return self._fit(X, y, sample_weight)
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
 from sklearn.utils import _safe_indexing
 
 from lineal.estimators.base import Fit, LinearEstimator, Training, with_parameters
@@ -163,22 +163,25 @@ class CrossValidated(LinearEstimator):
         )
 
     def _splits(self, training: Training, call: Call, groups: Any) -> Any:
-        rows, classes = training.response.rows, training.response.classes
+        rows, y = training.response.rows, training.response.y
+        is_stratified = training.response.classes is not None
         if groups is not None:
             check_length(len(groups), rows.n_rows, "groups")
-        if groups is not None and (self.cv is None or isinstance(self.cv, int | np.integer)):
+        is_count = self.cv is None or isinstance(self.cv, int | np.integer)
+        if is_count and not is_stratified and training.response.loss.can_separate:
+            # Sorted rows could otherwise leave a fold without any event to learn from.
+            has_event = (y > 0).view(np.uint8)
+            if is_stratified := bool(np.bincount(has_event, minlength=2).min() >= (self.cv or 5)):
+                y = has_event
+        if groups is not None and is_count:
             # A plain K-fold would ignore the groups, and leak between the rows of one.
-            from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
-
-            splitter = (GroupKFold if classes is None else StratifiedGroupKFold)(self.cv or 5)
+            splitter = (StratifiedGroupKFold if is_stratified else GroupKFold)(self.cv or 5)
         else:
-            splitter = check_cv(
-                self.cv, None if classes is None else np.arange(2), classifier=classes is not None
-            )
-        return splitter.split(rows.X, rows.spread(training.response.y), groups)
+            splitter = check_cv(self.cv, np.arange(2) if is_stratified else None, classifier=is_stratified)
+        return splitter.split(rows.X, rows.spread(y), groups)
 
     def _score(self, training: Training, call: Call, whole: Training) -> Score:
-        """Errors from a scikit-learn scorer: its scores, negated. `training` is the whole, or a fold's own."""
+        """A scikit-learn scorer's scores, negated. `training` is the whole, or a fold's own."""
         scorer = check_scoring(self, self.scoring)
         if training.offsets.offset is True or training.offsets.exposure is True:
             raise ValueError("With scoring=, give the offset or exposure as the name of a column of X.")

@@ -18,7 +18,7 @@ from lineal.sources.base import Block, Source
 
 
 class Findings(NamedTuple):
-    """Names of coefficients that the data does not determine, and of those that are infinite at the optimum."""
+    """Names of coefficients that the data does not determine, and of those without a finite optimum."""
 
     aliased: list[str]
     separated: list[str]

@@ -42,7 +42,7 @@ def emptying_strength(source: Source, loss: Loss, penalty: Penalty) -> float:
     kinks = replace(penalty, tikhonov=None).repeated(loss.n_outputs).kinks
     assert kinks is not None
     # The margin keeps rounding from letting one coefficient in.
-    return max(float(kinks.pressure(gradient)[kinks.thresholds() > 0].max()) * (1 + 1e-12), 1e-15)
+    return float(kinks.pressure(gradient)[kinks.thresholds() > 0].max()) * (1 + 1e-12) or 1.0
 
 
 def _ridge_range(source: Source, loss: Loss, penalty: Penalty) -> tuple[float, float]:

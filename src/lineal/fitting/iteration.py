@@ -149,7 +149,7 @@ class Iteration:
         outputs, design = sample.n_outputs, sample.source.design
         share = sample.source.total_weight / self.objective.source.total_weight
         penalty = self.penalty.scaled(strength * share, outputs)
-        # A level that is rare in the sample must not run off, or the full fit would spend its time coming back.
+        # A level that is rare in the sample must not run off, or the full fit would be slow to return.
         unit_curvature = self.stopping.null_value / self.objective.source.n_rows
         penalty.ridge[: sum(design.factor_widths) * outputs] += 30 * unit_curvature
         try:

@@ -31,8 +31,8 @@ class LeaveOneOut:
         skip = costs.exact_skip(source.design, penalty)
         if not costs.can_factor(source.design, skip):
             raise ValueError(
-                f"Exact leave-one-out needs at most {costs.MAX_FACTORED:,} rows or as few columns, apart from "
-                "the levels of one factor. Pass cv=5 to use folds."
+                f"Exact leave-one-out needs at most {costs.MAX_FACTORED:,} rows or as few columns, "
+                "apart from the levels of one factor. Pass cv=5 to use folds."
             )
         self._source, self._penalty = source, penalty
         self._interpolates = source.n_rows <= min(source.design.n_columns, costs.MAX_FACTORED) and not skip
@@ -69,7 +69,7 @@ class LeaveOneOut:
     def _without_subtraction(self, block: Block, strengths: Array) -> tuple[Array, Array]:
         """Residuals and one minus the leverages, for a fit so close that both would cancel.
 
-        Each is a sum over the left singular vectors of the penalised columns, after projecting out the others.
+        Each is a sum over the left singular vectors of the penalised columns, net of the others.
         """
         roots = np.ones(len(block.y)) if block.weights is None else np.sqrt(block.weights)
         ridge = self._penalty.ridge
@@ -80,9 +80,8 @@ class LeaveOneOut:
         largest_first = np.argsort(
             -np.linalg.norm(penalised, axis=0)
         )  # This order keeps small values accurate.
-        vectors, values, _ = svd(
-            np.linalg.qr(penalised[:, largest_first].T, mode="r").T, lapack_driver="gesvd"
-        )
+        triangle = np.asarray(np.linalg.qr(penalised[:, largest_first].T, mode="r"))
+        vectors, values, _ = svd(triangle.T, lapack_driver="gesvd")
         vectors = np.dot(rest, vectors)
         shares = strengths / (np.pad(values, (0, vectors.shape[1] - len(values)))[:, None] ** 2 + strengths)
         parts = shares[:, :, None] * np.dot(vectors.T, scale_rows(target(block), roots))[:, None, :]

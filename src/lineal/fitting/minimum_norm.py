@@ -51,7 +51,7 @@ def _within_bounds(coef: Array, best: Array, lower: Array, upper: Array) -> Arra
 
 
 def flat_directions(source: Source, penalty: Penalty, moments: Moments | None) -> Array | None:
-    """Of a penalty with kinks, whose solvers do not see them: collinearity among the columns that it spares."""
+    """Collinearity among the columns that a penalty with kinks spares. Its solvers do not see it."""
     is_free = penalty.unpenalised()
     columns = np.flatnonzero(is_free[:-1])
     if penalty.tikhonov is not None or not 0 < len(columns) < min(source.n_rows, costs.MAX_FACTORED):

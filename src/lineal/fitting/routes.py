@@ -206,7 +206,7 @@ class _Route:
             )
         if not costs.can_factor(self.source.design, 0):
             raise ValueError(
-                f"solver={self.settings.solver!r} takes at most {costs.MAX_FACTORED:,} columns. Use solver='auto'."
+                f"solver={self.settings.solver!r} takes at most {costs.MAX_FACTORED:,} columns. Use 'auto'."
             )
 
     def _direct(self, moments: Moments | None, strength: float) -> Solution:

@@ -53,7 +53,7 @@ def gamma_log(eta: Any, y: Any, unused: float) -> Terms:
 @helper
 def tweedie_log(eta: Any, y: Any, power: float) -> Terms:
     """For powers between 1 and 2, where it is convex."""
-    fitted, observed = exp((2.0 - power) * eta), y * exp((1.0 - power) * eta)
+    fitted, observed = exp((2.0 - power) * eta), y * exp((1.0 - power) * where(y > 0, eta, 0.0 * y))
     saturated = where(y > 0, exp((2.0 - power) * log(y)), 0.0 * y)
     value = (observed - saturated) * (1.0 / (power - 1.0)) + (fitted - saturated) * (1.0 / (2.0 - power))
     return value, fitted - observed, (2.0 - power) * fitted + (power - 1.0) * observed

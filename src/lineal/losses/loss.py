@@ -35,7 +35,7 @@ class Loss:
         return 0.5 * float(scale_rows(deviance, weights).sum()), gain * residual, gain * rate
 
     def walls(self) -> list[float]:
-        """Responses that are fitted best at a finite `eta` on the edge of the domain, as zero counts can be."""
+        """Responses that are fitted best at a finite `eta` on the edge of the link's domain."""
         if not self.can_separate or self.n_outputs > 1:
             return []
         edges = np.array(self.family.response_range[:2])

@@ -107,7 +107,7 @@ class Penalty:
         return smooth if self.kinks is None else smooth + self.kinks.value(coef)
 
     def duality_gap(self, coef: Array, loss: float, loss_gradient: Array) -> float:
-        """For least squares, a bound on the distance from the optimum. Unpenalised coefficients are at theirs."""
+        """For least squares with the unpenalised coefficients at their best: a bound on the excess."""
         if self.kinks is None:
             return 0.0
         gradient = (loss_gradient + self.gradient(coef)) * (self.kinks.thresholds() > 0)

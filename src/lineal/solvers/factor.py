@@ -52,7 +52,7 @@ class Factor:
 
     @property
     def empty(self) -> Array:
-        """Which eliminated columns are all zeros. They are flat too, but can be too many to list in `null`."""
+        """Which eliminated columns are all zeros. They are flat, but can be too many for `null`."""
         is_empty = np.zeros(self._skip + len(self._scale), bool)
         if self._skip:
             is_empty[: self._skip] = self._inverse == 0

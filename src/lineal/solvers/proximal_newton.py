@@ -12,21 +12,25 @@ from lineal.solvers.quadratic import Quadratic
 from lineal.solvers.solution import Progress, Solution, Stopping
 
 _STALE_STEPS_PER_ITERATION = 10
+_DAMPING = 1e-12  # Rounding must not leave the model indefinite where rows are saturated.
 
 
 class CentredQuadratic:
     """A Hessian with its intercepts eliminated: columns correlate far less once they are centred."""
 
-    def __init__(self, hessian: Array, n_outputs: int) -> None:
+    def __init__(self, hessian: Array, n_outputs: int, damping: float = 0.0) -> None:
         self._split = split = len(hessian) - n_outputs
         corner, border = hessian[split:, split:], hessian[split:, :split]
         self._inverse = (
-            np.linalg.pinv(corner, hermitian=True) if n_outputs > 1 else np.where(corner > 0, 1 / corner, 0)
+            np.linalg.pinv(corner, 1e-12, hermitian=True)
+            if n_outputs > 1
+            else np.where(corner > 0, 1 / corner, 0)
         )
         self._means = np.dot(self._inverse, border)
         matrix = hessian[:split, :split] - np.dot(border.T, self._means)
         is_constant = matrix.diagonal() <= 1e-13 * hessian.diagonal()[:split]
         matrix[is_constant], matrix[:, is_constant] = 0, 0
+        matrix.flat[:: split + 1] += damping * hessian.diagonal()[:split]
         self._quadratic = Quadratic(matrix)
 
     def minimise(
@@ -75,7 +79,7 @@ class ProximalNewton:
         target = None
         while True:
             coef = self._point.coef
-            target, decrement, solved = self._newton(penalty, target)
+            target, decrement, solved = self._newton(penalty, target if length == 1 else None)
             step = target - coef
             rate = progress.rate(max(decrement, 1e-300), 1 if objective.loss.is_quadratic else 2)
             is_done = stopping.is_met(value, max(decrement, 1e-300), rate, step, target, curvature.spread())
@@ -93,7 +97,7 @@ class ProximalNewton:
             left = stopping.iterations_left(value, decrement, rate)
             if is_fresh := bool(iterations) and curvature.renew(coef, value, left, overshot=length < 1):
                 self._model, targets, moves = None, [], []
-                target, decrement, solved = self._newton(penalty, target)
+                target, decrement, solved = self._newton(penalty, target if length == 1 else None)
                 step = target - coef
             iterations += 1.0 if is_fresh or not iterations else 1 / _STALE_STEPS_PER_ITERATION
 
@@ -121,17 +125,16 @@ class ProximalNewton:
     def _newton(self, penalty: Penalty, guess: Array | None) -> tuple[Array, float, bool]:
         point = self._point
         if self._model is None:
-            self._model = CentredQuadratic(self._curvature.hessians[0].cross, self._objective.n_outputs)
+            hessian = self._curvature.hessians[0].cross
+            self._model = CentredQuadratic(hessian, self._objective.n_outputs, _DAMPING)
         target, solved = self._model.minimise(
             point.coef, point.loss_gradient, penalty, self._stopping.tol, guess
         )
-        move = target - point.coef
-        return (
-            target,
-            self._model.squared_length(move, point.loss_gradient)
-            + float(np.dot(move, penalty.gradient(move))),
-            solved,
-        )
+        move, before = target - point.coef, penalty.value(point.coef)
+        length = self._model.squared_length(move, point.loss_gradient) + np.dot(move, penalty.gradient(move))
+        # The promised gain is the true measure, also where there is no curvature. The length has more digits.
+        gain = before - penalty.value(target) - np.dot(point.loss_gradient, move) - 1e-13 * before
+        return target, float(max(abs(length), gain)), solved
 
 
 def _count(iterations: float) -> int:

@@ -84,7 +84,8 @@ class _Descent:
                 gain = self._accelerated_sweeps()
                 credit, is_exact = credit + 1 + _SWEEPS_PER_ROUND, False
                 rate = progress.rate(max(gain, 1e-300), 2) ** (1 / (1 + _SWEEPS_PER_ROUND))
-                if len(progress.decrements) > 1 and error_after_step(gain, rate) <= tol**2 * signal:
+                is_settled = len(progress.decrements) > 1 and error_after_step(gain, rate) <= tol**2 * signal
+                if is_settled and self._is_balanced():
                     return True
                 continue
             is_exact = (
@@ -92,6 +93,15 @@ class _Descent:
             )
             credit, progress = free_sweeps if self.groups is None else credit / 2, Progress()
         return False
+
+    def _is_balanced(self) -> bool:
+        """Whether each kink meets its gradient. Beside one huge term, small moves alone prove nothing."""
+        kinks = self.kinks
+        limit = kinks.thresholds() * (1.0 if kinks.groups is None else kinks.groups.unit)
+        rounding = 1e-13 * np.sqrt(self.diagonal * np.dot(self.diagonal, self.x**2))
+        return bool(
+            (np.abs(kinks.steepest(self.x, self.gradient)) <= 1e-3 * limit + rounding)[limit > 0].all()
+        )
 
     def try_extrapolation(self, last_three: list[Array]) -> None:
         """A path is smooth between the entries of groups, so its last points predict the next."""
@@ -174,7 +184,7 @@ class _Descent:
             x = np.clip(np.where((x * self.x < 0) & (kinks.l1 > 0), 0, x), kinks.lower, kinks.upper)
             if self._accept_if_lower(x, self._gradient_at(x)):
                 break
-        return bool(np.dot(slope, step) <= 1e-12 * signal)
+        return bool(np.dot(slope, step) <= 1e-12 * signal) and self._is_balanced()
 
     def _majorise(self, groups: sweeps.GroupIndex) -> Array:
         """A diagonal above each group's block: the absolute row sums of its correlations (Gershgorin)."""

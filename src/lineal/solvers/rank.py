@@ -52,7 +52,7 @@ def reveal_rank(
 
 
 def _split(matrix: Array, threshold: float) -> tuple[Array, Array]:
-    """By pivoted Cholesky: an orthonormal basis of the strong columns, and the others less their part in it."""
+    """By pivoted Cholesky: an orthonormal basis of the strong columns, and what is left of the others."""
     size = len(matrix)
     if matrix.diagonal().max() <= threshold:
         return np.empty((size, 0)), np.eye(size)

@@ -1,4 +1,4 @@
-"""Newton's method in one kernel, for dense problems so small that Python between steps would be most of the time.
+"""Newton's method in one kernel, for dense problems so small that Python would take most of the time.
 
 It runs without the GIL, so many such fits can share the cores. It handles only the plain case, and
 gives up at the first sign of collinearity, separation or overflow: the general solvers take those.

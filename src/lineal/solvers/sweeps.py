@@ -106,7 +106,7 @@ def sweep_groups(
     gradient: Array,
     work: Array,
 ) -> float:
-    """`unit`, the bounds and `metric` are in the order of `members`. `metric` majorises each group's block."""
+    """`unit`, the bounds and `metric` follow `members`. `metric` majorises each group's block."""
     gain = 0.0
     for group in range(len(weights)):
         first, last = starts[group], starts[group + 1]

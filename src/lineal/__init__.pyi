@@ -1,0 +1,35 @@
+from .estimators.classifiers import LogisticRegression as LogisticRegression
+from .estimators.classifiers import RidgeClassifier as RidgeClassifier
+from .estimators.discriminant import LinearDiscriminantAnalysis as LinearDiscriminantAnalysis
+from .estimators.from_formula import fit as fit
+from .estimators.glm import GLM as GLM
+from .estimators.glm import GammaRegressor as GammaRegressor
+from .estimators.glm import PoissonRegressor as PoissonRegressor
+from .estimators.glm import TweedieRegressor as TweedieRegressor
+from .estimators.lasso import ElasticNet as ElasticNet
+from .estimators.lasso import Lasso as Lasso
+from .estimators.least_squares import LinearRegression as LinearRegression
+from .estimators.least_squares import Ridge as Ridge
+from .estimators.loading import load as load
+from .estimators.paths import enet_path as enet_path
+from .estimators.paths import glm_path as glm_path
+from .estimators.paths import lasso_path as lasso_path
+from .estimators.plot_methods import plot_path as plot_path
+from .estimators.reductions import OneVsOneClassifier as OneVsOneClassifier
+from .estimators.reductions import OneVsRestClassifier as OneVsRestClassifier
+from .estimators.reductions import OutputCodeClassifier as OutputCodeClassifier
+from .estimators.thresholds import ThresholdMovingClassifier as ThresholdMovingClassifier
+from .estimators.tuned_glm import GLMCV as GLMCV
+from .estimators.tuned_glm import LogisticRegressionCV as LogisticRegressionCV
+from .estimators.tuned_least_squares import ElasticNetCV as ElasticNetCV
+from .estimators.tuned_least_squares import LassoCV as LassoCV
+from .estimators.tuned_least_squares import RidgeCV as RidgeCV
+from .losses.families import Family as Family
+from .losses.links import Link as Link
+from .runtime.errors import CollinearityWarning as CollinearityWarning
+from .runtime.errors import LinealWarning as LinealWarning
+from .runtime.errors import SeparationWarning as SeparationWarning
+from .runtime.errors import UnseenLevelWarning as UnseenLevelWarning
+from .tables.read import read_table as read_table
+
+__version__: str
