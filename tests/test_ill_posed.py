@@ -218,3 +218,13 @@ def test_collinear_columns_beside_kinks(model):
         model.fit(X, draw(random, getattr(model, "family", "gaussian"), 0.5 * X[:, 0] + 0.3 * X[:, 1]))
     assert_allclose(model.coef_[..., 0], model.coef_[..., 2], atol=1e-9)
     assert np.abs(model.coef_[..., 0]).max() > 0.1
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_a_lasso_leaves_no_dust_on_the_twin_level(family, seed):
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame({"x": random.normal(size=200), "side": random.choice(["east", "west"], 200)})
+    y = draw(random, family, frame["x"].to_numpy() + 2 * (frame["side"] == "east").to_numpy())
+    coef = lineal.GLM(family, alpha=0.01, l1_ratio=1, standardize=True).fit(frame, y).coef_
+    assert (np.abs(coef[coef != 0]) > 1e-4).all()

@@ -78,7 +78,8 @@ def sweep(
     gain = 0.0
     for j in only:
         metric = matrix[j, j] + ridge[j]
-        if metric <= 0:
+        # The twin of an active column sits exactly at its threshold, and rounding must not let it in.
+        if metric <= 0 or (x[j] == 0 and abs(gradient[j]) <= l1[j] * (1 + 1e-9)):
             continue
         new = _shrink(x[j] - gradient[j] / metric, metric, l1[j], lower[j], upper[j])
         move = new - x[j]
