@@ -75,7 +75,7 @@ class Iteration:
             start = solution.coef
             yield solution
 
-    def _smooth(self, strengths: list[float], start: Array | None) -> Iterator[Solution]:
+    def _smooth(self, strengths: list[float], start: Point | Array | None) -> Iterator[Solution]:
         objective, sample = self.objective, self._sample(self.objective)
         if start is None and sample:
             start = self._fit_sample(sample, strengths[0])
@@ -83,9 +83,8 @@ class Iteration:
             objective, costs.ladder(objective, self.penalty, sample), self.penalty.kinks is None
         )
         for strength in strengths:
-            solution = quasi_newton(
-                objective, self._at(strength), self._first_point(start), curvature, self.stopping
-            )
+            point = start if isinstance(start, Point) else self._first_point(start)
+            solution = quasi_newton(objective, self._at(strength), point, curvature, self.stopping)
             start = solution.coef
             yield solution
 
@@ -113,7 +112,7 @@ class Iteration:
                 start, done = solution.coef, done + 1
                 yield solution
         if done < len(strengths):
-            yield from self._smooth(strengths[done:], point.coef if start is None else start)
+            yield from self._smooth(strengths[done:], start if done else point)
 
     def _proximal_newton(
         self, objective: Objective, start: Point | Array, sample: Objective | None = None

@@ -110,7 +110,8 @@ def quasi_newton(
             found = backtrack(objective, penalty, value, point.coef, decrement, path)
         iterations += 1.0 if is_exact else 1 / _STEPS_PER_ITERATION
         has_rare_columns = not (is_exact or objective.loss.is_quadratic or objective.source.design.is_dense)
-        if has_rare_columns and not directions.restrain and (found is None or found[2] < 1):
+        has_overshot = found is None or found[2] < (1 if decrement > 1e-2 * value else 0.05)
+        if has_rare_columns and has_overshot and not directions.restrain:
             directions.restrain, progress = True, Progress()
         elif found is not None:
             origin, old_gradient = point.coef, gradient
