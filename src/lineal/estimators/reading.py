@@ -98,7 +98,9 @@ class ReadsRows:
         response, known = self._read(given, rows._replace(classes=classes, is_part=is_part), offsets)
         intercept = self.fit_intercept and (rows.formula is None or rows.formula.intercept)
         exempt = self._penalty_options().exempt if is_penalised else lambda names: names
-        schema, encoded = response.rows.learn(exempt, intercept, self.missing == "impute", is_part)
+        schema, encoded = response.rows.learn(
+            rows.learner(exempt, intercept, self.missing == "impute", is_part)
+        )
         warn_of_dropped(rows)
         return Training(
             Problem.of(response.rows, schema, encoded, response.y, known, intercept), response, offsets

@@ -16,6 +16,7 @@ from lineal.schema.frames import Frame, as_frame, is_frame
 from lineal.schema.missing import any_of, check_complete, find_gaps
 from lineal.schema.offsets import Offsets, named_column
 from lineal.schema.schema import ArraySchema, Schema, learn_frame
+from lineal.schema.survey import Learner, Part, learn
 
 
 class Given(NamedTuple):
@@ -73,16 +74,29 @@ class Rows(NamedTuple):
         result[self.kept] = values
         return result
 
-    def learn(
+    def part(self) -> Part:
+        assert self.frame is not None
+        return Part(self.frame.take(self.kept), self.weights)
+
+    def learner(
         self, unpenalised: Callable[[list[Any]], list[Any]], intercept: bool, imputes: bool, declared: bool
-    ) -> tuple[Schema, Encoded]:
+    ) -> Learner[Schema]:
+        """Of a schema for rows with these columns."""
         if self.frame is None:
-            return ArraySchema(self.X.shape[1]), Encoded(self.X)
-        frame, columns = self.frame.take(self.kept), self.columns or []
+            return ArraySchema(self.X.shape[1])
+        columns = self.columns or []
         if self.formula is None and not imputes:
-            return learn_frame(frame, columns, self.weights, unpenalised, intercept, declared)
+            return (yield from learn_frame(self.frame, columns, unpenalised, intercept, declared))
         formula = self.formula or Formula.of_columns(columns)
-        return learn_formula(formula, frame, self.weights, unpenalised, intercept, imputes, declared)
+        return (yield from learn_formula(formula, self.frame, unpenalised, intercept, imputes, declared))
+
+    def learn(self, learner: Learner[Schema]) -> tuple[Schema, Encoded]:
+        """From these rows alone."""
+        if self.frame is None:
+            return learn(learner, list), Encoded(self.X)
+        part = self.part()
+        schema = learn(learner, part.answer)
+        return schema, schema.encode_training(part)
 
 
 def read_training_rows(given: Given, formula: str | None, missing: str) -> tuple[Rows, Offsets]:

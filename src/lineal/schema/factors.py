@@ -16,6 +16,35 @@ OTHER = "(other)"
 
 
 @dataclass(frozen=True)
+class Tally:
+    """The weight of each label. Those of different rows add up."""
+
+    labels: list[Any]
+    totals: Array
+    is_ordered: bool
+    n_missing: int
+
+    @classmethod
+    def of(cls, column: Labelled, weights: Array | None) -> Self:
+        totals = label_totals(column, weights)
+        n_missing = int(np.count_nonzero(column.codes < 0)) if totals[-1] else 0
+        return cls(column.labels, totals[:-1], column.is_ordered, n_missing)
+
+    def __add__(self, other: "Tally") -> "Tally":
+        n_missing, is_ordered = self.n_missing + other.n_missing, self.is_ordered and other.is_ordered
+        if self.labels == other.labels:
+            return Tally(self.labels, self.totals + other.totals, is_ordered, n_missing)
+        longer, shorter = sorted((self, other), key=lambda tally: -len(tally.labels))
+        labels = list(dict.fromkeys([*longer.labels, *shorter.labels]))
+        if is_ordered and len(labels) > len(longer.labels):  # Such as dates, of which each part has its own.
+            labels = [labels[index] for index in sorted_labels(labels, range(len(labels)))]
+        places, totals = {label: place for place, label in enumerate(labels)}, np.zeros(len(labels))
+        for tally in (self, other):
+            totals[[places[label] for label in tally.labels]] += tally.totals
+        return Tally(labels, totals, is_ordered, n_missing)
+
+
+@dataclass(frozen=True)
 class Factor:
     """With a `reference`, the first level has no coefficient. `shares` are of the training weight.
 
@@ -29,17 +58,14 @@ class Factor:
     lumps: bool = False
 
     @classmethod
-    def learn(
-        cls, name: Any, column: Labelled, weights: Array | None, reference: bool, declared: bool = False
-    ) -> Self:
+    def learn(cls, name: Any, tally: Tally, reference: bool, declared: bool = False) -> Self:
         """The levels are the labels with rows, or all `declared` ones."""
-        totals = label_totals(column, weights)
-        if totals[-1]:
-            raise _missing(name, column)
-        present = range(len(column.labels)) if declared else np.flatnonzero(totals[:-1]).tolist()
-        order = list(present) if column.is_ordered else sorted_labels(column.labels, present)
-        shares = totals[order] / totals.sum()
-        return cls(name, tuple(column.labels[index] for index in order), tuple(shares.tolist()), reference)
+        if tally.n_missing:
+            raise _missing(name, tally.n_missing)
+        present = range(len(tally.labels)) if declared else np.flatnonzero(tally.totals).tolist()
+        order = list(present) if tally.is_ordered else sorted_labels(tally.labels, present)
+        shares = tally.totals[order] / tally.totals.sum()
+        return cls(name, tuple(tally.labels[index] for index in order), tuple(shares.tolist()), reference)
 
     def lumped(self, least_share: float, keep: int | None) -> Self:
         """With one last level for those below `least_share`, or not among the `keep` most common."""
@@ -91,7 +117,7 @@ class Factor:
     def describe_unseen(self, column: Labelled, lookup: Array) -> str | None:
         """Raise for missing labels. Describe the unseen ones that have rows, if any."""
         if column.codes.min() < 0:
-            raise _missing(self.name, column)
+            raise _missing(self.name, np.count_nonzero(column.codes < 0))
         if UNSEEN not in lookup:
             return None
         counts = np.bincount(column.codes, minlength=len(column.labels)) * (lookup == UNSEEN)
@@ -120,8 +146,8 @@ def sorted_labels(labels: list[Any], indices: Any) -> list[int]:
         return sorted(indices, key=lambda index: str(labels[index])) + last
 
 
-def _missing(name: Any, column: Labelled) -> ValueError:
-    return bad_values("missing values (NaN)", [(name, int(np.count_nonzero(column.codes < 0)))])
+def _missing(name: Any, count: int) -> ValueError:
+    return bad_values("missing values (NaN)", [(name, count)])
 
 
 @kernel

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,8 +13,9 @@ from lineal.runtime.errors import UnseenLevelWarning, listing, warn
 from lineal.schema.arrays import as_matrix, check_shape
 from lineal.schema.columns import Kind, Labelled
 from lineal.schema.encoded import Encoded
-from lineal.schema.factors import Factor
+from lineal.schema.factors import Factor, Tally
 from lineal.schema.frames import Frame, is_frame
+from lineal.schema.survey import Learner, Part, Question
 
 if TYPE_CHECKING:
     from lineal.schema.formula.response import Response
@@ -91,6 +92,10 @@ class Schema(ABC):
     @abstractmethod
     def encode(self, X: Any, unseen: str = "warn", rows: Array | None = None) -> Encoded:
         """Only `rows`, if they are given."""
+
+    def encode_training(self, part: Part) -> Encoded:
+        """The rows that it was learned from, which need no checks."""
+        return self.encode(part.frame)
 
 
 @dataclass(frozen=True)
@@ -182,13 +187,16 @@ class FrameSchema(Schema):
                 check_kind(frame, *column)
         names = [factor.name for factor in self.factors]
         labels = frame.for_each(frame.labelled, names, names)
-        encoded = self.assemble(frame, labels)
+        encoded = self._assemble(frame, labels)
         parts = zip(self.factors, labels, encoded.factors, strict=True)
         found = [factor.describe_unseen(column, codes.lookup) for factor, column, codes in parts]
         report_unseen(list(filter(None, found)), unseen)
         return encoded
 
-    def assemble(self, frame: Frame, labels: list[Labelled]) -> Encoded:
+    def encode_training(self, part: Part) -> Encoded:
+        return self._assemble(part.frame, [_labelled(factor.name, part) for factor in self.factors])
+
+    def _assemble(self, frame: Frame, labels: list[Labelled]) -> Encoded:
         numbers = frame.numbers([column.name for column in self.columns if isinstance(column, Numeric)])
         if not self.factors:
             return Encoded(numbers)
@@ -218,24 +226,31 @@ def report_unseen(descriptions: list[str], unseen: str) -> None:
 def learn_frame(
     frame: Frame,
     columns: list[Any],
-    weights: Array | None,
     unpenalised: Callable[[list[Any]], list[Any]],
     intercept: bool,
     declared: bool = False,
-) -> tuple[FrameSchema, Encoded]:
-    """An unpenalised factor has a reference level, unless it has to stand in for the intercept."""
+) -> Learner[FrameSchema]:
+    """`frame` shows the columns' kinds.
+
+    An unpenalised factor has a reference level, unless it has to stand in for the intercept.
+    """
     kinds = {name: frame.kind(name) for name in columns}
     check_shape((frame.n_rows, len(kinds)))
     with_reference = set(unpenalised(list(kinds)))
-
-    def learn(name: Any) -> tuple[Factor, Labelled]:
-        column = frame.labelled(name)
-        return Factor.learn(name, column, weights, name in with_reference, declared), column
-
     names = [name for name, kind in kinds.items() if kind is Kind.LABEL]
-    learned = frame.for_each(learn, names, names)
-    factors = {factor.name: factor for factor, _ in learned}
+    tallies = (yield [Question([name], partial(tally_of, name)) for name in names]) if names else []
+    factors = {
+        name: Factor.learn(name, tally, name in with_reference, declared)
+        for name, tally in zip(names, tallies, strict=True)
+    }
     if not intercept and (first := next((factor for factor in factors.values() if factor.reference), None)):
         factors[first.name] = replace(first, reference=False)
-    schema = FrameSchema(tuple(factors.get(name) or Numeric(name, kind) for name, kind in kinds.items()))
-    return schema, schema.assemble(frame, [column for _, column in learned])
+    return FrameSchema(tuple(factors.get(name) or Numeric(name, kind) for name, kind in kinds.items()))
+
+
+def tally_of(name: Any, part: Part) -> Tally:
+    return Tally.of(_labelled(name, part), part.weights)
+
+
+def _labelled(name: Any, part: Part) -> Labelled:
+    return part.once(name, lambda: part.frame.labelled(name))

@@ -1,5 +1,6 @@
 """Polynomials and splines: one number becomes several columns, by coefficients learned in training."""
 
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from lineal.runtime.arrays import Array, frozen
 from lineal.runtime.jit import kernel
 from lineal.runtime.threads import parallel_map, spans
+from lineal.schema.formula.summaries import Values
+from lineal.schema.survey import Learner
 
 _BLOCK_ROWS = 65_536
 
@@ -27,17 +30,21 @@ class Polynomial(NamedTuple):
         return cls(1.0, (0.0,) * degree, (0.0,) * degree, (1.0,) * degree)
 
     @classmethod
-    def orthonormal(cls, x: Array, degree: int) -> Self:
-        """On these values, as R's `poly`."""
-        first, center = len(x) ** -0.5, float(x.mean())
-        x, previous, current = x - center, np.zeros(len(x)), np.full(len(x), first)
-        shifts, norms = [], [0.0]
+    def orthonormal(cls, values: Values, center: float, degree: int) -> Learner[Self]:
+        """On these values, whose mean is `center`, as R's `poly`. Each degree takes a pass."""
+        count, moment = yield from values(lambda x: np.array([len(x), np.sum(x - center)]))
+        first, shifts, norms = count**-0.5, [center + moment / count], [0.0]
         for _ in range(degree):
-            shifts.append(center + float(np.dot(x * current, current)))
-            following = (x - (shifts[-1] - center)) * current - norms[-1] * previous
-            norms.append(float(np.linalg.norm(following)))
-            previous, current = current, following / norms[-1]
-        return cls(first, tuple(shifts), tuple(norms[:-1]), tuple(norms[1:]))
+            unscaled = cls(first, tuple(shifts), tuple(norms), (*norms[1:], 1.0))
+            square, moment = yield from values(partial(unscaled._last_moments, center))
+            shifts.append(center + moment / square)
+            norms.append(square**0.5)
+        return cls(float(first), *(tuple(map(float, each)) for each in (shifts[:-1], norms[:-1], norms[1:])))
+
+    def _last_moments(self, center: float, x: Array) -> Array:
+        columns = np.empty((self.width, len(x)))
+        self.write(x, columns)
+        return np.array([np.dot(columns[-1], columns[-1]), np.dot((x - center) * columns[-1], columns[-1])])
 
     @property
     def width(self) -> int:

@@ -33,6 +33,22 @@ class Crossed(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Combinations:
+    """Those that some rows have. A sum is those that either has."""
+
+    levels: Array
+
+    def __add__(self, other: "Combinations") -> "Combinations":
+        return Combinations(_each_once(np.vstack([self.levels, other.levels])))
+
+
+def _each_once(levels: Array) -> Array:
+    """Sorted, with the first factor varying fastest."""
+    levels = levels[np.lexsort(levels.T)]
+    return levels[np.append(True, np.diff(levels, axis=0).any(axis=1))]
+
+
+@dataclass(frozen=True)
 class Cells:
     """`levels` has a row per cell and a column per factor. Reference cells have no coefficient."""
 
@@ -41,9 +57,7 @@ class Cells:
 
     @classmethod
     def learn(cls, combinations: Array, has_reference: Sequence[bool], drop_first: bool) -> Self:
-        levels = combinations[(combinations >= 0).all(axis=1)]
-        levels = levels[np.lexsort(levels.T)]
-        levels = levels[np.append(True, np.diff(levels, axis=0).any(axis=1))]  # Lumped labels share a level.
+        levels = _each_once(combinations[(combinations >= 0).all(axis=1)])  # Lumped labels share a level.
         contrasted = np.array(has_reference)
         has_coefficient = (levels[:, contrasted] > 0).all(axis=1)
         if contrasted.sum() == 1 < len(contrasted):

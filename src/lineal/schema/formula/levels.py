@@ -10,7 +10,9 @@ from lineal.runtime.errors import counted
 from lineal.schema.columns import Labelled
 from lineal.schema.encoded import UNSEEN, Codes
 from lineal.schema.formula.cells import Cells, Crossed
+from lineal.schema.formula.state import Fills, training_labels
 from lineal.schema.formula.variables import Category
+from lineal.schema.survey import Part
 
 
 class Levels:
@@ -23,6 +25,14 @@ class Levels:
             for place, category in categories.items()
         }
         self._new_cells: list[str] = []
+
+    @classmethod
+    def of_training(cls, categories: Mapping[int, Category], fills: Fills, part: Part) -> "Levels":
+        labels = {
+            place: training_labels(each.name, each.expression, each.bins, fills, part)
+            for place, each in categories.items()
+        }
+        return part.once(cls, lambda: cls(categories, labels))
 
     def crossed(self, places: tuple[int, ...]) -> Crossed:
         if places not in self._crossed:

@@ -21,6 +21,7 @@ from lineal.schema.formula.variables import Category, Number
 from lineal.schema.frames import Frame, as_frame, is_frame
 from lineal.schema.missing import check_complete
 from lineal.schema.schema import ArraySchema, Schema, check_kind, report_unseen
+from lineal.schema.survey import Part
 
 
 @dataclass(frozen=True)
@@ -169,11 +170,15 @@ class FormulaSchema(Schema):
         evaluator = Evaluator(frame, dict(self.fills))
         labels = {place: category.labelled(evaluator) for place, category in self._categories.items()}
         levels = Levels(self._categories, labels)
-        encoded = self.assemble(evaluator, levels)
+        encoded = self._assemble(evaluator, levels)
         report_unseen(levels.describe_unseen(), unseen)
         return encoded
 
-    def assemble(self, evaluator: Evaluator, levels: Levels) -> Encoded:
+    def encode_training(self, part: Part) -> Encoded:
+        fills = dict(self.fills)
+        return self._assemble(Evaluator(part.frame, fills), Levels.of_training(self._categories, fills, part))
+
+    def _assemble(self, evaluator: Evaluator, levels: Levels) -> Encoded:
         # A product with a single cell is smaller, and faster, as a column of numbers than as codes.
         are_numbers = [
             bool(each.dense) and cells == 1
