@@ -1,6 +1,7 @@
 """What every storage offers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -63,6 +64,10 @@ class Design(ABC):
     @abstractmethod
     def unshifted(self) -> Any:
         """These rows as a CSR array, with the user's own values and the constant."""
+
+    def above(self, others: Sequence[Any]) -> Self:
+        """These rows, and then those of the `others`. All are copies from `take`."""
+        raise NotImplementedError
 
     def grams(self, weights: Array, skip: int = 0) -> tuple[Array, Array]:
         """`gram` for each column of `weights`, stacked along a first axis."""

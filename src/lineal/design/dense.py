@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -48,6 +49,9 @@ class Dense(Design):
 
     def take(self, rows: Array) -> Self:
         return self._like(_gather(self._rows, rows, axis=0), self.shift)
+
+    def above(self, others: Sequence[Any]) -> Self:
+        return self._like(np.concatenate([each._rows for each in (self, *others)]), self.shift)
 
     def select(self, columns: Array) -> Self:
         shift = np.append(self.shift[columns], 0.0)

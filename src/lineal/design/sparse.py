@@ -1,5 +1,6 @@
 """Sparse rows, kept in CSR form."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -53,6 +54,10 @@ class Sparse(Design):
 
     def take(self, rows: Array) -> Self:
         return type(self)(self._matrix[self._start + rows], self.shift, self.constant)
+
+    def above(self, others: Sequence[Any]) -> Self:
+        matrix = sparse.vstack([each._rows for each in (self, *others)], format="csr")
+        return type(self)(matrix, self.shift, self.constant)
 
     def select(self, columns: Array) -> Self:
         return type(self)(self._rows[:, columns], np.append(self.shift[columns], 0.0), self.constant)

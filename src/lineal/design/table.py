@@ -65,6 +65,12 @@ class Table(Design):
         values = None if self._values is None else self._values.take(self._start + rows, axis=1)
         return type(self)(codes, values, self.factor_widths, self._numbers.take(rows))
 
+    def above(self, others: Sequence[Any]) -> Self:
+        tables = self, *others
+        values = None if self._values is None else np.hstack([each._values for each in tables])
+        numbers = self._numbers.above([each._numbers for each in others])
+        return type(self)(np.hstack([each._codes for each in tables]), values, self.factor_widths, numbers)
+
     def select(self, columns: Array) -> Self:
         levels = columns[columns < self._n_levels]
         recoded = np.full(self._n_levels + 1, len(levels), np.uint32)

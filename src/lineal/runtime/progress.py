@@ -1,8 +1,12 @@
 """A progress bar on standard error."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from itertools import count
 from typing import Any
+
+_passes: ContextVar[tuple[Any, Iterator[int]] | None] = ContextVar("passes", default=None)
 
 
 class Bar:
@@ -24,12 +28,40 @@ class Bar:
 
 @contextmanager
 def progress(label: str, shown: Any) -> Iterator[Bar]:
-    if not shown:
-        yield Bar()
+    with showing_passes(shown) as display:
+        yield Bar(display, label)
+
+
+@contextmanager
+def showing_passes(shown: Any) -> Iterator[Any]:
+    """Within this, each pass over files or a cluster has a bar while it lasts."""
+    if not shown or (outer := _passes.get()):
+        yield outer[0] if shown and outer else None
         return
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as display:
-        yield Bar(display, label)
+        token = _passes.set((display, count(1)))
+        try:
+            yield display
+        finally:
+            _passes.reset(token)
+
+
+@contextmanager
+def one_pass(n_parts: int | None) -> Iterator[Bar]:
+    if (shown := _passes.get()) is None:
+        yield Bar()
+        return
+    display, numbers = shown
+    for task in display.tasks:  # The last one stays in view.
+        if task.description.startswith("Pass ") and task.finished:
+            with suppress(KeyError):  # Another thread was quicker.
+                display.remove_task(task.id)
+    bar = Bar(display, f"Pass {next(numbers)}")
+    bar.expect(n_parts or 1)
+    yield bar
+    if n_parts is None:
+        bar.advance()

@@ -7,15 +7,20 @@ import numpy as np
 
 from lineal.design.base import Design
 from lineal.runtime.arrays import Array
+from lineal.sources.subsets import Subset
 
 
 class Block(NamedTuple):
-    """Some rows. `y` is float64; `weights` are positive, and None stands for ones."""
+    """Some rows. `y` is float64; `weights` are positive, and None stands for ones.
+
+    `tags` are whole numbers that travel with the rows, such as their clusters.
+    """
 
     design: Design
     y: Array
     weights: Array | None
     offset: Array | None
+    tags: Array | None = None
 
     def predictor(self, coef: Array) -> Array:
         return self.with_offset(self.design.matvec(coef))
@@ -41,6 +46,18 @@ class Source(Protocol):
 
         The size of that tuple and the task's cost per row let the source choose the size of blocks.
         """
+
+    def over_subsets(self, subsets: Sequence[Subset], function: Callable[["Source"], Any]) -> list[Any]:
+        """`function` of each subset, in one pass. Its results for disjoint rows must add up."""
+
+    def take(self, rows: Subset) -> Self:
+        """Some of the rows, as for a fold."""
+
+    def changed(self, change: Callable[[Any], Any]) -> Self:
+        """`change` takes any rows as a `MemorySource`, and returns those that stay, or None."""
+
+    def tagged(self, tags: Any) -> Self:
+        """With a row of `tags` for each row. They come in parts if the rows do."""
 
     def sample(self, n_rows: int) -> "Source":
         """About `n_rows` rows from all over the data, the same ones every time."""

@@ -1,6 +1,6 @@
 """Rows in this process's memory, summed on its threads."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from lineal.design.dense import Dense
 from lineal.runtime.arrays import Array, frozen
 from lineal.runtime.threads import parallel_sum, spans, stop_if_cancelled
 from lineal.sources.base import Block, Task
+from lineal.sources.subsets import Dealt, Subset
 
 _BLOCK_COST = 300_000  # Long enough to hide Python's share, short enough for a block to stay in cache.
 _LOSS_COST = 8
@@ -30,14 +31,25 @@ class MemorySource:
         weights: Array | None = None,
         offset: Array | None = None,
         rows: Array | None = None,
+        tags: Array | None = None,
     ) -> None:
         if rows is not None and rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all():
             design, rows = design.block(int(rows[0]), int(rows[-1]) + 1), None
         self.design, self.y, self.weights, self.offset, self._rows = design, y, weights, offset, rows
         self.n_rows, self.n_targets = len(y), y.shape[1] if y.ndim == 2 else 1
-        self.has_offset = offset is not None
+        self.has_offset, self.tags = offset is not None, tags
         self.total_weight = float(len(y) if weights is None else weights.sum())
         self._whole: Block | None = None
+
+    @classmethod
+    def stacked(cls, parts: Sequence["MemorySource"]) -> Self:
+        """One after another. They are copies from `take`, with the same columns."""
+        y, weights, offset, tags = (
+            None if getattr(parts[0], name) is None else np.concatenate([getattr(part, name) for part in parts])
+            for name in ("y", "weights", "offset", "tags")
+        )
+        assert y is not None
+        return cls(parts[0].design.above([part.design for part in parts[1:]]), y, weights, offset, None, tags)
 
     def reduce(self, task: Task, result_size: int = 0, row_cost: float = 0.0) -> list[Any]:
         if self._rows is not None and not (
@@ -67,7 +79,7 @@ class MemorySource:
                 else self.design.take(rows)
             )
         y = frozen(np.ascontiguousarray(self.y[rows], np.float64))
-        return Block(design, y, _part(self.weights, rows), _part(self.offset, rows))
+        return Block(design, y, _part(self.weights, rows), _part(self.offset, rows), _part(self.tags, rows))
 
     def load(self) -> Block:
         self._whole = self._whole or self.block(slice(0, self.n_rows))
@@ -77,13 +89,15 @@ class MemorySource:
         order = random.permutation(self.n_rows)
         return (self.block(rows) for rows in np.array_split(order, -(-self.n_rows // size)))
 
-    def take(self, rows: Array, copy: bool = False) -> Self:
-        """Some of the rows, as for a fold."""
+    def over_subsets(self, subsets: Sequence[Subset], function: Callable[[Any], Any]) -> list[Any]:
+        return [function(self.take(rows)) for rows in subsets]
+
+    def take(self, rows: Subset, copy: bool = False) -> Self:
+        rows = rows.within(0, self.n_rows) if isinstance(rows, Dealt) else rows
         indices = rows if self._rows is None else self._rows[rows]
         others = self.y[rows], _part(self.weights, rows), _part(self.offset, rows)
-        if copy:
-            return type(self)(self.design.take(indices), *others)
-        return type(self)(self.design, *others, indices)
+        design = self.design.take(indices) if copy else self.design
+        return type(self)(design, *others, None if copy else indices, _part(self.tags, rows))
 
     def sample(self, n_rows: int) -> Self:
         # One row from each stretch: sorted rows are covered evenly, and periodic ones do not resonate.
@@ -91,27 +105,38 @@ class MemorySource:
         starts = np.arange(0, self.n_rows - stride + 1, stride)
         return self.take(starts + np.random.default_rng(0).integers(stride, size=len(starts)), copy=True)
 
+    def changed(self, change: Callable[[Self], Any]) -> Self:
+        return change(self)
+
+    def tagged(self, tags: Array) -> Self:
+        return self._with(tags=tags)
+
     def select(self, columns: Array) -> Self:
-        return type(self)(self.design.select(columns), self.y, self.weights, self.offset, self._rows)
+        return self._with(design=self.design.select(columns))
 
     def without_columns(self) -> Self:
         if self._rows is None and self.n_rows <= 1024:
             return self  # One block, which is already there.
-        design = Dense(np.empty((self.n_rows, 0)), np.zeros(1), self.design.constant)
-        return type(self)(design, self.y, self.weights, self.offset)
+        return self._with(design=Dense(np.empty((self.n_rows, 0)), np.zeros(1), self.design.constant), rows=None)
 
     def target(self, index: int) -> Self:
-        return type(self)(
-            self.design, np.ascontiguousarray(self.y[:, index]), self.weights, self.offset, self._rows
-        )
+        return self._with(y=np.ascontiguousarray(self.y[:, index]))
 
-    def reweighted(self, factors: Array | None) -> Self:
+    def relabelled(self, y: Array, weights: Array | None) -> Self:
+        return self._with(y=y, weights=weights)
+
+    def reweighted(self, factors: Array | None) -> Self | None:
         """With the weights multiplied by `factors`. Rows whose weight becomes zero are left out."""
         if factors is None:
             return self
         weights = factors if self.weights is None else factors * self.weights
-        source = type(self)(self.design, self.y, weights, self.offset, self._rows)
-        return source if weights.all() else source.take(np.flatnonzero(weights))
+        if weights.all():
+            return self._with(weights=weights)
+        return self._with(weights=weights).take(np.flatnonzero(weights)) if weights.any() else None
+
+    def _with(self, **changes: Any) -> Self:
+        own = {"design": self.design, "y": self.y, "weights": self.weights, "offset": self.offset}
+        return type(self)(**own | {"rows": self._rows, "tags": self.tags} | changes)
 
 
 def _part(values: Array | None, rows: slice | Array) -> Array | None:

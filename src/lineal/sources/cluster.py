@@ -1,0 +1,103 @@
+"""Parts that Dask holds and schedules: on the user's `distributed` client, or else on threads."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+from uuid import uuid4
+
+import cloudpickle
+import dask
+import dask.bag
+
+from lineal.runtime.progress import one_pass
+from lineal.runtime.threads import own_threads
+from lineal.sources.partitioned import Combine, Partitioned, same
+
+_FAN_IN = 8  # Of the tree of sums.
+
+
+class DaskParts(Partitioned):
+    """A bag with one part in each partition. A lost worker's parts are computed again by Dask."""
+
+    def __init__(self, bag: Any) -> None:
+        self._bag, self.count = bag, bag.npartitions
+
+    @classmethod
+    def of_delayed(cls, parts: Sequence[Any]) -> Self:
+        return cls(dask.bag.from_delayed([dask.delayed(_listed)(part) for part in parts]))
+
+    @classmethod
+    def of_pieces(cls, pieces: Sequence[Callable[[], Any]]) -> Self:
+        """From functions that return the parts."""
+        return cls(dask.bag.from_delayed([dask.delayed(_Job(piece))() for piece in pieces]))
+
+    def _map(self, function: Callable[..., Any], others: Sequence[Any]) -> "DaskParts":
+        return DaskParts(self._bag.map_partitions(_Job(function), *(other._bag for other in others)))
+
+    def _fold(self, function: Callable[[Any], Any], combine: Combine) -> Any:
+        tree = self._bag.reduction(_Job(function), functools.partial(_combined, combine), _FAN_IN)
+        with one_pass(None):
+            return tree.compute(scheduler=_client() or "threads")[0]
+
+    def beside(self, values: Sequence[Any]) -> "DaskParts":
+        return DaskParts.of_pieces([functools.partial(same, value) for value in values])
+
+    def only(self, indices: Sequence[int]) -> "DaskParts":
+        parts = self._bag.to_delayed(optimize_graph=False)
+        return DaskParts(dask.bag.from_delayed([parts[index] for index in indices]))
+
+    def keep(self) -> Partitioned:
+        if client := _client():
+            return DaskParts(client.persist(self._bag))
+        parts = self._bag.to_delayed(optimize_graph=False)
+        return self._spilled([functools.partial(_computed, part) for part in parts])
+
+    def keep_if_free(self) -> Partitioned:
+        return self.keep() if _client() else self
+
+    def to_delayed(self) -> list[Any]:
+        return [part[0] for part in self._bag.to_delayed()]
+
+
+class _Job:
+    """A function of the parts in some partitions. It is pickled once, however many tasks it serves.
+
+    It runs on one thread, since Dask runs as many tasks at once as a worker has cores.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function: Any = function
+        self.__name__ = "lineal"
+
+    def __call__(self, *partitions: Any) -> list[Any]:
+        function = cloudpickle.loads(self._function) if isinstance(self._function, bytes) else self._function
+        with own_threads(1):
+            return [function(*(part for (part,) in partitions))]
+
+    @functools.cached_property
+    def _pickled(self) -> bytes:
+        return self._function if isinstance(self._function, bytes) else cloudpickle.dumps(self._function)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_function": self._pickled, "__name__": self.__name__}
+
+    def __dask_tokenize__(self) -> str:
+        return uuid4().hex
+
+
+def _client() -> Any:
+    """The `distributed` client that Dask would use, if any."""
+    owner = getattr(dask.base.get_scheduler(), "__self__", None)
+    return owner if hasattr(owner, "persist") else None
+
+
+def _listed(part: Any) -> list[Any]:
+    return [part]
+
+
+def _computed(partition: Any) -> Any:
+    return partition.compute(scheduler="synchronous")[0]
+
+
+def _combined(combine: Combine, results: Any) -> list[Any]:
+    return [functools.reduce(combine, (result for (result,) in results))]
