@@ -9,6 +9,7 @@ import numpy as np
 from lineal.classification.rows import rows_by_class
 from lineal.design.dense import Dense
 from lineal.runtime.arrays import Array, frozen, scale_rows
+from lineal.runtime.devices import indicators, is_foreign, portable
 from lineal.runtime.errors import NonFiniteError
 from lineal.runtime.jit import kernel
 from lineal.runtime.threads import spans
@@ -32,6 +33,7 @@ class ClassMoments:
         """In one pass."""
         design = source.design
 
+        @portable
         def task(block: Block) -> tuple[Array, ...]:
             gram = block.design.gram(block.weights)[:1] if with_gram else ()
             return _class_sums(block, n_classes), *gram
@@ -52,8 +54,11 @@ class ClassMoments:
         """By class and column; exactly zero where a column is constant in a class."""
         n_classes, width = self.means.shape
 
+        @portable
         def task(block: Block) -> tuple[Array]:
-            squares = np.zeros(self.means.shape)
+            if is_foreign(block.y):  # One product, where copying each class's rows would take many steps.
+                return (block.design.grams(_memberships(block, n_classes), width)[1],)
+            squares = np.zeros((n_classes, width))
             for index, part in enumerate(split_by_class(block, n_classes)):
                 if part is not None:
                     squares[index] = part.design.gram(part.weights, width)[1]
@@ -144,14 +149,16 @@ def _weights(block: Block, factors: Array) -> Array:
 
 
 def _class_sums(block: Block, n_classes: int) -> Array:
-    weights = np.ones(len(block.y)) if block.weights is None else block.weights
-    if isinstance(block.design, Dense):
-        rows = scale_rows(block.design._shifted(), block.weights)
-        totals = np.bincount(block.y.astype(np.intp), weights, n_classes)
-        return np.column_stack([_add_up(rows, block.y, n_classes), totals])
-    indicators = np.zeros((len(weights), n_classes))
-    indicators[np.arange(len(weights)), block.y.astype(np.intp)] = weights
-    return block.design.rmatvec(indicators).T
+    if not isinstance(block.design, Dense):
+        return block.design.rmatvec(_memberships(block, n_classes)).T
+    rows = scale_rows(block.design.shifted(), block.weights)
+    totals = np.bincount(block.y.astype(np.intp), block.weights, n_classes)
+    return np.column_stack([_add_up(rows, block.y, n_classes), totals])
+
+
+def _memberships(block: Block, n_classes: int) -> Array:
+    """Each row's weight, in the column of its class."""
+    return scale_rows(indicators(block.y, n_classes), block.weights)
 
 
 def _add_up(values: Array, codes: Array, n_classes: int) -> Array:

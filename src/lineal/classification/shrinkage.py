@@ -48,11 +48,12 @@ def _ledoit_wolf(moments: ClassMoments) -> Array:
     scales = np.where(moments.variances > 0, moments.variances, np.inf) ** -0.5
     is_spelled_out = source.design.is_dense or width <= _NARROW
     fourth, squares = np.zeros(n_classes), np.zeros(n_classes)
+    means, class_totals = moments.means, moments.totals  # Tasks must not hold the source.
 
     def standardised(part: Block, index: int) -> tuple[Any, Array]:
         """The rows and their squared lengths. Sparse rows have yet to lose their `sparse_centre`."""
         if is_spelled_out:
-            rows = (dense_rows(part.design)[:, :-1] - moments.means[index]) * scales[index]
+            rows = (dense_rows(part.design)[:, :-1] - means[index]) * scales[index]
             return rows, np.einsum("ij,ij->i", rows, rows)
         centre = sparse_centre(index)
         rows = less_row(
@@ -69,12 +70,12 @@ def _ledoit_wolf(moments: ClassMoments) -> Array:
     def sums(part: Block | None, index: int, by_rows: bool = False) -> tuple[float, Any]:
         if part is None:
             return 0.0, 0
-        shares = scale_rows(np.full(len(part.y), 1 / moments.totals[index]), part.weights)
+        shares = scale_rows(np.full(len(part.y), 1 / class_totals[index]), part.weights)
         rows, norms = standardised(part, index)
         rows = rows * np.sqrt(shares)[:, None]
         return np.dot(shares, norms**2), rows @ rows.T if by_rows else rows.T @ rows
 
-    user_means = moments.means + source.design.shift[:-1]
+    user_means = means + source.design.shift[:-1]
     if is_spelled_out and source.n_rows < width:
         for index, part in enumerate(split_by_class(source.load(), n_classes)):
             fourth[index], gram = sums(part, index, by_rows=True)
@@ -93,6 +94,6 @@ def _ledoit_wolf(moments: ClassMoments) -> Array:
                 if not is_spelled_out:
                     centre = sparse_centre(index)
                     squares[index] += np.dot(centre, centre) ** 2 - 2 * np.dot(centre, gram @ centre)
-    noise, distance = (fourth - squares) / moments.totals, squares - varying**2 / width
-    is_clear = (noise > 1e-12 * squares / moments.totals) & (width > 1)
+    noise, distance = (fourth - squares) / class_totals, squares - varying**2 / width
+    is_clear = (noise > 1e-12 * squares / class_totals) & (width > 1)
     return np.where(is_clear, np.minimum(noise / np.maximum(distance, 1e-300), 1.0), 0.0)

@@ -69,7 +69,7 @@ class Dense(Design):
 
     def matvec(self, coef: Array) -> Array:
         if coef.ndim == 2:
-            result = np.dot(coef[:-1].T, self._shifted().T)  # Outputs are contiguous, for the loss.
+            result = np.dot(coef[:-1].T, self.shifted().T)  # Outputs are contiguous, for the loss.
             result += self.constant * coef[-1][:, None]
             return result.T
         result = np.empty(self.n_rows)
@@ -82,7 +82,7 @@ class Dense(Design):
     def rmatvec(self, values: Array) -> Array:
         if values.ndim == 2:
             sums = self.constant * values.sum(axis=0)
-            return np.column_stack([np.dot(values.T, self._shifted()), sums]).T
+            return np.column_stack([np.dot(values.T, self.shifted()), sums]).T
         result = np.zeros(self.n_columns)
         if self._values.flags.c_contiguous:
             _row_rmatvec(self._rows, self.shift, self.constant, values, result)
@@ -93,7 +93,7 @@ class Dense(Design):
     def gram(self, weights: Array | None, skip: int = 0) -> tuple[Array, Array]:
         if skip:
             weights = np.ones(self.n_rows) if weights is None else weights
-            return self.rmatvec(weights)[:, None] * self.constant, np.dot(weights, np.square(self._shifted()))
+            return self.rmatvec(weights)[:, None] * self.constant, np.dot(weights, np.square(self.shifted()))
         if weights is None and self._values.flags.c_contiguous and self._is_ready():
             gram = np.empty((self.n_columns, self.n_columns))
             gram[:-1, :-1] = np.dot(self._rows.T, self._rows)
@@ -154,7 +154,8 @@ class Dense(Design):
     def _is_ready(self) -> bool:
         return self._values.dtype == np.float64 and not self.shift.any()
 
-    def _shifted(self) -> Array:
+    def shifted(self) -> Array:
+        """As float64, without the constant. It may be the user's own array."""
         return self._rows if self._is_ready() else self._rows - self.shift[:-1]
 
 

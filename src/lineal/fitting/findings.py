@@ -11,6 +11,7 @@ from lineal.fitting.settings import Settings
 from lineal.losses.loss import Loss
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
+from lineal.runtime.devices import namespace, portable
 from lineal.runtime.errors import CollinearityWarning, SeparationWarning, listing, warn
 from lineal.solvers.objective import Objective
 from lineal.solvers.solution import Solution
@@ -73,15 +74,16 @@ def _is_escaping(source: Source, loss: Loss, coef: Array, direction: Array) -> b
 
     Near a finite optimum, a step that gains nothing also moves nothing.
     """
-    shaped = Objective(source, loss).shaped
+    coef, direction = map(Objective(source, loss).shaped, (coef, direction))
 
+    @portable
     def task(block: Block) -> tuple[float, float]:
-        eta, change = block.predictor(shaped(coef)), block.design.matvec(shaped(direction))
+        xp, eta, change = namespace(block.y), block.predictor(coef), block.design.matvec(direction)
         _, slope, _ = loss.evaluate(eta, block.y, block.weights)
         if change.ndim == 2:
-            change -= change[np.arange(len(change)), block.y.astype(np.intp), None]
-        gain = np.abs(slope) * change**2
-        return gain.sum(), (gain * np.minimum(change**2, 1)).sum()
+            change -= xp.take_along_axis(change, xp.astype(block.y, xp.int64)[:, None], axis=1)
+        gain = abs(slope) * change**2
+        return xp.sum(gain), xp.sum(gain * xp.minimum(change**2, 1.0))
 
     gain, weighted_movement = source.reduce(task)
     return bool(weighted_movement > 1e-3 * gain)

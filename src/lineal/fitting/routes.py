@@ -184,7 +184,7 @@ class _Route:
 
     def _small(self, strength: float, start: Array | None) -> Solution | None:
         source, loss, penalty, design = self.source, self.loss, self.penalty, self.source.design
-        if not (isinstance(design, Dense) and isinstance(loss, ClosedFormLoss)) or loss.is_quadratic:
+        if not (design.is_dense and isinstance(loss, ClosedFormLoss)) or loss.is_quadratic:
             return None
         if penalty.kinks is not None or penalty.tikhonov is not None or self.settings.solver != "auto":
             return None

@@ -8,7 +8,8 @@ import numpy as np
 
 from lineal.losses.links import IDENTITY, Link, Log, Logit, Softmax
 from lineal.runtime.arrays import Array
-from lineal.runtime.elementwise import log
+from lineal.runtime.devices import namespace
+from lineal.runtime.elementwise import log, log1p, where
 from lineal.runtime.errors import counted, listing
 
 
@@ -98,12 +99,12 @@ class Tweedie(Family):
         power = self.power
         if power == 0:
             return (y - mean) ** 2
-        mean = np.where(mean > 0, mean, np.nan)
+        mean = where(mean > 0, mean, np.nan)
         if power == 1:
             return 2 * (y * log(y / mean) - y + mean)
         if power == 2:
-            return 2 * (y / mean - np.log(y / mean) - 1)
-        saturated = np.maximum(y, 0) ** (2 - power) / ((1 - power) * (2 - power))
+            return 2 * (y / mean - namespace(mean).log(y / mean) - 1)
+        saturated = namespace(y).maximum(y, 0.0) ** (2 - power) / ((1 - power) * (2 - power))
         return 2 * (saturated - y * mean ** (1 - power) / (1 - power) + mean ** (2 - power) / (2 - power))
 
 
@@ -121,7 +122,7 @@ class Binomial(Family):
     def deviance(self, y: Array, mean: Array, complement: Array | None = None) -> Array:
         complement = 1 - mean if complement is None else complement
         deviance = 2 * (y * (log(y) - log(mean)) + (1 - y) * (log(1 - y) - log(complement)))
-        return np.where((mean >= 0) & (complement >= 0), deviance, np.nan)
+        return where((mean >= 0) & (complement >= 0), deviance, np.nan)
 
 
 @dataclass(frozen=True)
@@ -138,8 +139,8 @@ class NegativeBinomial(Family):
         return mean + mean**2 / self.theta
 
     def deviance(self, y: Array, mean: Array) -> Array:
-        mean = np.where(mean > 0, mean, np.nan)
-        return 2 * (y * log(y / mean) - (y + self.theta) * np.log1p((y - mean) / (mean + self.theta)))
+        mean = where(mean > 0, mean, np.nan)
+        return 2 * (y * log(y / mean) - (y + self.theta) * log1p((y - mean) / (mean + self.theta)))
 
 
 @dataclass(frozen=True)

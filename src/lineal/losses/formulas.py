@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lineal.runtime.arrays import Array
+from lineal.runtime.devices import is_foreign
 from lineal.runtime.elementwise import exp, log, log1p, where
 from lineal.runtime.jit import Kernel, helper, kernel
 
@@ -93,7 +94,15 @@ def compiled(formula: Formula) -> Kernel:
     return Kernel(summed(formula), variant=formula)
 
 
+def exponentiated(values: Any) -> Any:
+    """On the host, in place."""
+    if is_foreign(values):
+        return exp(values)
+    _exponentiate(values)
+    return values
+
+
 @kernel
-def exponentiate(values: Array) -> None:
+def _exponentiate(values: Array) -> None:
     for i in range(len(values)):
         values[i] = exp(values[i])

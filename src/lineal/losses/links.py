@@ -1,4 +1,4 @@
-"""Link functions: `eta = link(mean)`."""
+"""Link functions: `eta = link(mean)`. The inverses of our own also take arrays on a device."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from lineal.runtime.arrays import Array
+from lineal.runtime.devices import namespace, normal_cdf
+from lineal.runtime.elementwise import exp, where
 from lineal.runtime.errors import listing
 
 
@@ -58,10 +60,12 @@ class Power(Link):
             return eta
         if self.exponent == -1:
             return 1 / eta
-        return np.where(eta > 0, eta, np.nan) ** (1 / self.exponent)
+        return where(eta > 0, eta, np.nan) ** (1 / self.exponent)
 
     def inverse_derivative(self, eta: Array) -> Array:
-        return np.ones_like(eta) if self.exponent == 1 else self.inverse(eta) / (self.exponent * eta)
+        if self.exponent == 1:
+            return namespace(eta).ones_like(eta)
+        return self.inverse(eta) / (self.exponent * eta)
 
 
 @dataclass(frozen=True)
@@ -70,10 +74,10 @@ class Log(Link):
         return np.log(mean)
 
     def inverse(self, eta: Array) -> Array:
-        return np.exp(eta)
+        return exp(eta)
 
     def inverse_derivative(self, eta: Array) -> Array:
-        return np.exp(eta)
+        return exp(eta)
 
 
 @dataclass(frozen=True)
@@ -82,7 +86,7 @@ class Logit(Link):
         return np.log(mean / (1 - mean))
 
     def inverse(self, eta: Array) -> Array:
-        return 1 / (1 + np.exp(np.minimum(-eta, 709)))
+        return 1 / (1 + _finite_exp(-eta))
 
     def inverse_derivative(self, eta: Array) -> Array:
         return self.inverse(eta) * self.inverse(-eta)
@@ -99,12 +103,10 @@ class Probit(Link):
         return ndtri(mean)
 
     def inverse(self, eta: Array) -> Array:
-        from scipy.special import ndtr
-
-        return ndtr(eta)
+        return normal_cdf(eta)
 
     def inverse_derivative(self, eta: Array) -> Array:
-        return np.exp(-eta * eta / 2) / np.sqrt(2 * np.pi)
+        return exp(-eta * eta / 2) / (2 * np.pi) ** 0.5
 
     def complement(self, eta: Array) -> Array:
         return self.inverse(-eta)
@@ -116,13 +118,13 @@ class ComplementaryLogLog(Link):
         return np.log(-np.log1p(-mean))
 
     def inverse(self, eta: Array) -> Array:
-        return -np.expm1(-np.exp(np.minimum(eta, 709)))
+        return -namespace(eta).expm1(-_finite_exp(eta))
 
     def inverse_derivative(self, eta: Array) -> Array:
-        return np.exp(eta - np.exp(np.minimum(eta, 709)))
+        return exp(eta - _finite_exp(eta))
 
     def complement(self, eta: Array) -> Array:
-        return np.exp(-np.exp(np.minimum(eta, 709)))
+        return exp(-_finite_exp(eta))
 
 
 @dataclass(frozen=True)
@@ -158,6 +160,11 @@ class _Adapted(Link):
 
     def inverse_derivative(self, eta: Array) -> Array:
         return self.wrapped.inverse_derivative(eta)
+
+
+def _finite_exp(eta: Array) -> Array:
+    xp = namespace(eta)
+    return xp.exp(xp.minimum(eta, 709.0))
 
 
 IDENTITY = Power(1.0)

@@ -4,19 +4,25 @@ import numpy as np
 
 from lineal.losses import formulas
 from lineal.losses.families import GAUSSIAN, Binomial, Family, Multinomial, NegativeBinomial, Tweedie
-from lineal.losses.links import IDENTITY, Link, Log, Logit, Softmax
+from lineal.losses.links import IDENTITY, LINKS, Link, Log, Logit, Softmax
 from lineal.runtime.arrays import Array, scale_rows
+from lineal.runtime.devices import beside, indicators, is_foreign, namespace, to_host
+from lineal.runtime.elementwise import where
 
 _TINY = 1e-300
+_OWN = {Tweedie, Binomial, NegativeBinomial, *map(type, LINKS.values())}
 
 
 class Loss:
-    """Any family with any link. The curvature is the expected one, which is never negative."""
+    """Any family with any link, on NumPy's arrays or on those of a device.
+
+    The curvature is the expected one, which is never negative, and `eta` may leave the link's domain.
+    A closed form has the observed curvature, and holds for every `eta`.
+    """
 
     n_outputs = 1
     cost = 80.0  # Per row, in the units of `Design.row_cost`.
-    has_observed_curvature = False
-    has_limited_domain = True
+    is_closed_form = False
 
     def __init__(self, family: Family, link: Link) -> None:
         self.family, self.link = family, link
@@ -24,6 +30,10 @@ class Loss:
 
     def evaluate(self, eta: Array, y: Array, weights: Array | None) -> tuple[float, Array, Array]:
         """The weighted sum, and each row's weighted slope and curvature. NaN outside the domain."""
+        if is_foreign(eta) and not {type(self.family), type(self.link)} <= _OWN:  # A user's code is NumPy's.
+            value, slope, curvature = Loss.evaluate(self, to_host(eta), to_host(y), to_host(weights))
+            return value, beside(eta, slope), beside(eta, curvature)
+        xp = namespace(eta)
         mean, rate = self.link.inverse(eta), self.link.inverse_derivative(eta)
         if isinstance(self.family, Binomial):
             rest = self.link.complement(eta)
@@ -31,8 +41,8 @@ class Loss:
             residual = (1 - y) * mean - y * rest
         else:
             deviance, variance, residual = self.family.deviance(y, mean), self.family.variance(mean), mean - y
-        gain = scale_rows(rate / np.maximum(variance, _TINY), weights)
-        return 0.5 * float(scale_rows(deviance, weights).sum()), gain * residual, gain * rate
+        gain = scale_rows(rate / xp.maximum(variance, _TINY), weights)
+        return 0.5 * float(xp.sum(scale_rows(deviance, weights))), gain * residual, gain * rate
 
     def walls(self) -> list[float]:
         """Responses that are fitted best at a finite `eta` on the edge of the link's domain."""
@@ -46,6 +56,10 @@ class Loss:
         return np.atleast_1d(scale_rows(y, weights).sum(axis=0))
 
     @property
+    def has_limited_domain(self) -> bool:
+        return not self.is_closed_form
+
+    @property
     def can_separate(self) -> bool:
         """Whether some responses are fitted best by an infinite `eta`."""
         low, _, closed = self.family.response_range
@@ -57,27 +71,31 @@ class BarrierLoss(Loss):
 
     def __init__(self, loss: Loss, gap: float) -> None:
         super().__init__(loss.family, loss.link)
-        low = loss.family.response_range[0]
+        low, gap = loss.family.response_range[0], float(gap)
         self._moves = [(wall, wall + gap if wall == low else wall - gap) for wall in loss.walls()]
 
     def evaluate(self, eta: Array, y: Array, weights: Array | None) -> tuple[float, Array, Array]:
         for wall, inside in self._moves:
-            y = np.where(y == wall, inside, y)
+            y = where(y == wall, inside, y)
         return super().evaluate(eta, y, weights)
 
 
 class ClosedFormLoss(Loss):
-    """One of `formulas`, compiled. The curvature is the observed one."""
+    """One of `formulas`: compiled on the host, and as it stands on a device."""
 
     cost = 6.0
-    has_observed_curvature = True
-    has_limited_domain = False
+    is_closed_form = True
 
     def __init__(self, family: Family, link: Link, formula: formulas.Formula, parameter: float = 0.0) -> None:
         super().__init__(family, link)
         self.formula, self.parameter = formula, parameter
 
     def evaluate(self, eta: Array, y: Array, weights: Array | None) -> tuple[float, Array, Array]:
+        if type(eta) is not np.ndarray and is_foreign(eta):
+            xp, (values, slope, curvature) = namespace(eta), self.formula(eta, y, self.parameter)
+            curvature = xp.ones_like(eta) if self.is_quadratic else curvature
+            value = float(xp.sum(scale_rows(values, weights)))
+            return value, scale_rows(slope, weights), scale_rows(curvature, weights)
         slope, curvature = np.empty(len(eta)), np.empty(len(eta))
         value = formulas.compiled(self.formula)(eta, y, weights, self.parameter, slope, curvature)
         return value, slope, curvature
@@ -86,26 +104,28 @@ class ClosedFormLoss(Loss):
 class MultinomialLoss(Loss):
     """Softmax cross-entropy. In place of a curvature it returns the class probabilities."""
 
-    can_separate = has_observed_curvature = True
-    has_limited_domain = False
+    can_separate = is_closed_form = True
 
     def __init__(self, n_classes: int) -> None:
         super().__init__(Multinomial(), Softmax())
         self.n_outputs, self.cost = n_classes, 20.0 + 4.0 * n_classes
 
     def evaluate(self, eta: Array, y: Array, weights: Array | None) -> tuple[float, Array, Array]:
-        odds = np.subtract(eta.T, eta.max(axis=1), order="C")  # Classes first, so that loops run over rows.
-        flat = odds.reshape(-1)
-        observed = y.astype(np.intp) * len(y) + np.arange(len(y))
-        margin = flat.take(observed)
-        formulas.exponentiate(flat)
-        total = odds.sum(axis=0)
+        xp, count = namespace(eta), y.shape[0]
+        flat = xp.reshape(eta.T - xp.max(eta, axis=1), (-1,))  # Classes first, so that loops run over rows.
+        observed = xp.astype(y, xp.int64) * count + xp.arange(count, device=y.device)
+        margin = xp.take(flat, observed)
+        odds = xp.reshape(formulas.exponentiated(flat), (-1, count))
+        total = xp.sum(odds, axis=0)
         odds *= 1 / total
-        slope = odds.copy()
-        slope.reshape(-1)[observed] -= 1
+        if xp is np:
+            slope = odds.copy()
+            slope.reshape(-1)[observed] -= 1
+        else:  # The array API cannot assign by index.
+            slope = odds - indicators(y, self.n_outputs).T
         if weights is not None:
             slope *= weights
-        return float(scale_rows(np.log(total) - margin, weights).sum()), slope.T, odds.T
+        return float(xp.sum(scale_rows(xp.log(total) - margin, weights))), slope.T, odds.T
 
     def response_sum(self, y: Array, weights: Array | None) -> Array:
         return np.bincount(y.astype(np.intp), weights, self.n_outputs).astype(np.float64)

@@ -6,23 +6,25 @@ same names a scalar meaning. One formula therefore serves both.
 
 from typing import Any
 
+from lineal.runtime.devices import namespace
+
 
 def exp(x: Any) -> Any:
-    return x.__array_namespace__().exp(x)
+    return namespace(x).exp(x)
 
 
 def log(x: Any) -> Any:
     """The logarithm, but finite at zero, so that `y * log(y)` is zero there."""
-    xp = x.__array_namespace__()
-    return xp.log(xp.clip(x, 2.0**-1023, None))
+    xp = namespace(x)
+    return xp.log(xp.maximum(x, 2.0**-1023))
 
 
 def log1p(x: Any) -> Any:
-    return x.__array_namespace__().log1p(x)
+    return namespace(x).log1p(x)
 
 
 def where(condition: Any, chosen: Any, otherwise: Any) -> Any:
-    return condition.__array_namespace__().where(condition, chosen, otherwise)
+    return namespace(condition).where(condition, chosen, otherwise)
 
 
 def add_four(target: Any, at: int, source: Any, start: int, factor: float) -> None:

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from lineal.runtime.arrays import Array
+from lineal.runtime.device_matrix import DeviceMatrix
+from lineal.runtime.devices import Device, is_foreign, to_host
 from lineal.runtime.errors import counted
 
 
@@ -27,7 +29,7 @@ def as_real(values: Any, name: str) -> Array:
     """Real numbers of any shape, copied only if they are not yet an array of them. Times become days."""
     if isinstance(values, np.ma.MaskedArray):
         values = np.ma.filled(values.astype(np.float64), np.nan)
-    array = np.asarray(values)
+    array = np.asarray(to_host(values))
     if array.dtype.kind in "fiub":
         return array
     if array.dtype.kind == "c":
@@ -45,21 +47,33 @@ def as_real(values: Any, name: str) -> Array:
 
 
 def as_matrix(X: Any) -> Any:
-    """A 2-D array, or a CSR matrix of floats."""
+    """A 2-D array, a CSR matrix of floats, or a `DeviceMatrix`."""
     if is_any(X, polars="LazyFrame"):
         raise ValueError("X is a lazy frame. Call its collect() first.")
-    X = X if is_sparse(X) else as_real(X, "X")
+    X = _kept_on_device(X) if is_foreign(X) else X
+    X = X if is_sparse(X) or isinstance(X, DeviceMatrix) else as_real(X, "X")
     if X.ndim != 2:
         raise ValueError(
             f"Expected a 2D array for X, got {X.ndim}D with shape {X.shape}. Reshape your data with "
             "X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
         )
     check_shape(X.shape)
-    if isinstance(X, np.ndarray):
+    if isinstance(X, np.ndarray | DeviceMatrix):
         return X
     if X.dtype.kind == "c":
         raise ValueError("Complex data not supported, and X is complex.")
     return (X if X.dtype in (np.float32, np.float64) else X.astype(np.float64)).tocsr()
+
+
+def _kept_on_device(X: Any) -> Any:
+    """Unless it is better off on the host, if only to be told what is wrong with it."""
+    if is_any(X, torch="Tensor"):
+        if str(X.layout) != "torch.strided":
+            raise ValueError("X is a sparse tensor. Pass a SciPy sparse matrix, or call its to_dense().")
+        X = X.detach()
+    device = Device.of(X)
+    is_usable = X.ndim == 2 and device.is_worth_using and not device.xp.isdtype(X.dtype, "complex floating")
+    return DeviceMatrix(X) if is_usable else X
 
 
 def check_shape(shape: tuple[int, int]) -> None:

@@ -106,7 +106,7 @@ class Curvature:
             return False
         if rung.is_exact:
             # An expected Hessian is never quite the true one, so the secant updates need time to work.
-            is_stale = loss.has_observed_curvature or moved > 1e-4 or self._age > 4 or overshot
+            is_stale = loss.is_closed_form or moved > 1e-4 or self._age > 4 or overshot
             is_due = is_stale and min(iterations_left, 10 * self._age) > rung.cost + min(3, rung.cost / 2)
         else:
             is_due = moved > 0.25 and min(iterations_left, 10 * self._age) > 2 * rung.cost + 2

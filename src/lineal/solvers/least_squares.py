@@ -8,6 +8,7 @@ from scipy.linalg import solve_triangular
 
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array, scale_rows
+from lineal.runtime.devices import beside, namespace, portable
 from lineal.runtime.errors import NonFiniteError
 from lineal.solvers.compensated import exact_correlation
 from lineal.solvers.factor import Factor
@@ -37,14 +38,15 @@ class Moments:
         design = source.design
         shift = response_centre(source) if centre is None else centre
 
+        @portable
         def task(block: Block) -> tuple[Array, ...]:
-            centred = target(block) - shift
+            centred = target(block) - beside(block.y, shift)
             weighted = scale_rows(centred, block.weights)
             correlation = _rmatvec(block, weighted)  # First, as it brings the rows into cache fastest.
             return (
                 *block.design.gram(block.weights, skip),
                 correlation,
-                np.einsum("ij,ij->j", centred, weighted),
+                namespace(centred).vecdot(centred.T, weighted.T),
             )
 
         size = design.n_columns * (design.n_columns - skip)
@@ -160,17 +162,18 @@ def residuals(block: Block, coef: Array) -> Array:
 
 def target(block: Block) -> Array:
     """y less the offset, with one column per target."""
-    y = block.y.reshape(len(block.y), -1)
+    y = block.y if block.y.ndim == 2 else block.y[:, None]
     return y if block.offset is None else y - block.offset[:, None]
 
 
 def _rmatvec(block: Block, values: Array) -> Array:
     return (
-        block.design.rmatvec(values) if values.shape[1] > 1 else block.design.rmatvec(values.ravel())[:, None]
+        block.design.rmatvec(values) if values.shape[1] > 1 else block.design.rmatvec(values[:, 0])[:, None]
     )
 
 
 def _correlation(source: Source, coef: Array) -> Array:
+    @portable
     def task(block: Block) -> tuple[Array]:
         return (_rmatvec(block, scale_rows(residuals(block, coef), block.weights)),)
 

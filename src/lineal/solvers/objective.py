@@ -1,4 +1,7 @@
-"""A loss summed over a source: its value and derivatives, each in one pass over the rows."""
+"""A loss summed over a source: its value and derivatives, each in one pass over the rows.
+
+Tasks hold the loss and coefficients but never the objective, whose source must not travel with them.
+"""
 
 import functools
 from collections.abc import Callable
@@ -7,6 +10,7 @@ import numpy as np
 
 from lineal.losses.loss import Loss
 from lineal.runtime.arrays import Array, scale_rows
+from lineal.runtime.devices import beside, namespace, portable
 from lineal.runtime.threads import spans
 from lineal.solvers.hessian import Hessian
 from lineal.sources.base import Block, Source
@@ -33,27 +37,28 @@ class Objective:
         return coef.reshape(self._shape)
 
     def on_block(self, coef: Array, block: Block) -> tuple[float, Array]:
-        value, slope, _ = self._terms(coef, block)
-        return value, block.design.rmatvec(slope).ravel()
+        return _value_and_gradient(self.loss, self.shaped(coef), block)
 
     def evaluate(self, coef: Array) -> tuple[float, Array]:
         """The value and the gradient."""
-        value, gradient = self.source.reduce(functools.partial(self.on_block, coef), self.size, self.row_cost)
+        task = portable(functools.partial(_value_and_gradient, self.loss, self.shaped(coef)))
+        value, gradient = self.source.reduce(task, self.size, self.row_cost)
         return value, gradient
 
     def gradients(self, columns: Array, coefs: Array) -> Array:
         """The whole gradient at each row of `coefs`, which hold only `entries(columns)`."""
-        count, outputs = len(coefs), self.n_outputs
+        count, outputs, loss = len(coefs), self.n_outputs, self.loss
         stacked = coefs.reshape(count, -1, outputs).transpose(1, 0, 2).reshape(-1, count * outputs)
 
+        @portable
         def task(block: Block) -> tuple[Array]:
             etas = block.with_offset(block.design.matvec_on(columns, stacked))
-            slopes = np.empty_like(etas)
-            for index in range(count):
-                part = slice(index * outputs, (index + 1) * outputs) if outputs > 1 else index
-                eta = np.ascontiguousarray(etas[:, part])
-                slopes[:, part] = self.loss.evaluate(eta, block.y, block.weights)[1]
-            return (block.design.rmatvec(slopes[:, 0] if slopes.shape[1] == 1 else slopes),)
+            xp, slopes = namespace(etas), []
+            for first in range(0, count * outputs, outputs):
+                eta = etas[:, first : first + outputs] if outputs > 1 else _contiguous(etas[:, first])
+                slope = loss.evaluate(eta, block.y, block.weights)[1]
+                slopes.append(slope.T if outputs > 1 else slope[None, :])
+            return (block.design.rmatvec(xp.concat(slopes).T if count * outputs > 1 else slope),)
 
         (total,) = self.source.reduce(task, self.size * count, self.row_cost * (1 + 0.2 * count))
         return total.reshape(-1, count, outputs).transpose(1, 0, 2).reshape(count, -1)
@@ -69,12 +74,17 @@ class Objective:
         """
         design, outputs = self.source.design, self.n_outputs
         first, second = np.triu_indices(outputs, 1) if outputs > 1 and coupled else (None, None)
+        curvature_of = self._curvature(coef)
 
+        @portable
         def task(block: Block) -> tuple[Array, Array]:
-            curvature = self._curvature(coef, block)
+            curvature = curvature_of(block)
             if outputs == 1:
                 return block.design.gram(curvature, skip)
-            products = curvature[:, first] * curvature[:, second] if coupled else curvature * (1 - curvature)
+            if first is None or second is None:
+                products = curvature * (1 - curvature)
+            else:
+                products = _columns(curvature, first) * _columns(curvature, second)
             return block.design.grams(scale_rows(products, block.weights), skip)
 
         count = outputs if first is None else len(first)
@@ -96,31 +106,24 @@ class Objective:
         blocks[columns, :, columns, :] += gauge[:, None, None]
         return [Hessian(blocks.reshape(self.size, -1), np.empty(0), True, self._product(coef, gauge))]
 
-    def _terms(self, coef: Array, block: Block) -> tuple[float, Array, Array]:
-        if (
-            self.n_outputs == 1 and not coef[0] and not coef[:-1].any()
-        ):  # Fits start here, and need not read X.
-            eta = block.with_offset(np.full(len(block.y), block.design.constant * coef[-1]))
-        else:
-            eta = block.predictor(self.shaped(coef))
-        return self.loss.evaluate(eta, block.y, block.weights)
-
-    def _curvature(self, coef: Array, block: Block) -> Array:
-        return self._terms(coef, block)[2]
+    def _curvature(self, coef: Array) -> Callable[[Block], Array]:
+        loss, shaped = self.loss, self.shaped(coef)
+        return lambda block: _terms(loss, shaped, block)[2]
 
     def _product(self, coef: Array, gauge: Array | None = None) -> Callable[[Array], Array]:
+        curvature_of = self._curvature(coef)
         if gauge is None:
-            return gram_product(self.source, lambda block: self._curvature(coef, block))
+            return gram_product(self.source, curvature_of)
 
         def product(directions: Array) -> Array:
             stacked = directions.reshape(len(gauge), self.n_outputs, -1)
 
+            @portable
             def task(block: Block) -> tuple[Array]:
-                probabilities = self._curvature(coef, block)
-                images = np.empty_like(stacked)
+                xp, probabilities, images = namespace(block.y), curvature_of(block), np.empty_like(stacked)
                 for index in range(stacked.shape[2]):
                     change = block.design.matvec(stacked[:, :, index])
-                    change -= (probabilities * change).sum(axis=1, keepdims=True)
+                    change -= xp.sum(probabilities * change, axis=1, keepdims=True)
                     images[:, :, index] = block.design.rmatvec(
                         scale_rows(probabilities * change, block.weights)
                     )
@@ -134,6 +137,28 @@ class Objective:
         return product
 
 
+def _terms(loss: Loss, coef: Array, block: Block) -> tuple[float, Array, Array]:
+    if coef.ndim == 1 and not coef[0] and not coef[:-1].any():  # Fits start here, and need not read X.
+        constant = float(block.design.constant * coef[-1])
+        eta = block.with_offset(namespace(block.y).full_like(block.y, constant))
+    else:
+        eta = block.predictor(coef)
+    return loss.evaluate(eta, block.y, block.weights)
+
+
+def _value_and_gradient(loss: Loss, coef: Array, block: Block) -> tuple[float, Array]:
+    value, slope, _ = _terms(loss, coef, block)
+    return value, block.design.rmatvec(slope).ravel()
+
+
+def _columns(matrix: Array, indices: Array) -> Array:
+    return namespace(matrix).take(matrix.T, beside(matrix, indices), axis=0).T
+
+
+def _contiguous(vector: Array) -> Array:
+    return np.ascontiguousarray(vector) if isinstance(vector, np.ndarray) else vector
+
+
 def is_diagonal(source: Source, skip: int) -> bool:
     """Whether no row has two entries among the first `skip` columns."""
     return skip <= 1 or skip == next(iter(source.design.factor_widths), 0)
@@ -143,6 +168,7 @@ def gram_product(source: Source, weights: Callable[[Block], Array | None]) -> Ca
     """Multiplication by X.T @ diag(weights) @ X, through the rows."""
 
     def product(directions: Array) -> Array:
+        @portable
         def task(block: Block) -> tuple[Array]:
             row_weights, images = weights(block), np.empty(directions.shape)
             for span in spans(directions.shape[1], _MAX_DIRECTIONS):

@@ -1,0 +1,54 @@
+"""Rows on a device, such as a GPU, summed there in a few large blocks."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lineal.design.device import DeviceDesign
+from lineal.runtime import devices
+from lineal.runtime.arrays import Array
+from lineal.runtime.devices import to_host
+from lineal.runtime.threads import spans, stop_if_cancelled
+from lineal.sources.base import Block, Task
+from lineal.sources.memory import MemorySource
+
+_ROW_VECTORS = 16  # About as many are alive while a loss is evaluated.
+
+
+class DeviceSource(MemorySource):
+    """Tasks marked `portable` run on the device. All others get their blocks on the host, one by one."""
+
+    def reduce(self, task: Task, result_size: int = 0, row_cost: float = 0.0) -> list[Any]:
+        design = self.design
+        if not (isinstance(design, DeviceDesign) and getattr(task, "is_portable", False)):
+            return super().reduce(task, result_size, row_cost)
+        # A task holds a vector for each of its outputs, and a subset of the rows is copied.
+        width = max(
+            _ROW_VECTORS, result_size // design.n_columns, 0 if self._rows is None else design.n_numbers
+        )
+        total: list[Any] = []
+        with design.device.current():
+            for span in spans(self.n_rows, max(1024, devices.MAX_ENTRIES // width)):
+                stop_if_cancelled()
+                parts = [to_host(part) for part in task(self._device_block(design, slice(*span)))]
+                total = [a + b for a, b in zip(total, parts, strict=True)] if total else parts
+        return total
+
+    def block(self, rows: slice | Array) -> Block:
+        block = super().block(rows)
+        return (
+            block._replace(design=block.design.on_host()) if isinstance(block.design, DeviceDesign) else block
+        )
+
+    def _device_block(self, design: DeviceDesign, rows: slice) -> Block:
+        y, weights, offset, taken = (None if each is None else each[rows, ...] for each in self._vectors)
+        part = design.block(rows.start, rows.stop) if taken is None else design.take(taken)
+        return Block(part, design.device.floats(y), weights, offset)
+
+    @cached_property
+    def _vectors(self) -> list[Any]:
+        """Moved once. Class numbers stay one byte each."""
+        assert isinstance(self.design, DeviceDesign)
+        y = self.y if self.y.itemsize == 1 else self.y.astype(np.float64, copy=False)
+        return [self.design.device.put(each) for each in (y, self.weights, self.offset, self._rows)]
