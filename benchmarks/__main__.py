@@ -4,26 +4,16 @@ import argparse
 import json
 import subprocess
 import sys
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import Setting, all_cases, measure
+from benchmarks.harness import Setting, all_cases, common_options, measure
 
 
 def parse() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser = common_options("python -m benchmarks", __doc__)
     parser.add_argument("cases", nargs="*", help=f"default: all of {', '.join(all_cases())}")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--size", type=float, default=1.0, help="multiplies the long side of generated data")
-    parser.add_argument("--data", type=Path, help="a folder of public tables, for the cases on real data")
-    parser.add_argument("--peers", help="only these, separated by commas; 'none' for none")
-    parser.add_argument(
-        "--python", action="append", default=[], metavar="PEER=PATH", help="another interpreter for a peer"
-    )
-    parser.add_argument("--limit", type=float, default=300, help="seconds allowed to each contender")
-    parser.add_argument("--job", help=argparse.SUPPRESS)
     return parser.parse_args()
 
 
