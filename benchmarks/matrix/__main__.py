@@ -24,7 +24,9 @@ _LIBRARIES = "sklearn.linear_model sklearn.multiclass sklearn.compose glum pyfix
 
 def parse() -> argparse.Namespace:
     parser = common_options("python -m benchmarks.matrix", __doc__)
-    parser.add_argument("patterns", nargs="*", help="only cells whose 'feature | data | interface' matches one")
+    parser.add_argument(
+        "patterns", nargs="*", help="only cells whose 'feature | data | interface' matches one"
+    )
     parser.add_argument("--list", action="store_true", help="print the cells' names")
     parser.add_argument("--keep", type=Path, help="a file in which the peers' times are kept for later runs")
     parser.set_defaults(limit=60)
@@ -62,7 +64,10 @@ class Contest:
                 cap = min(cap, 1.3 * _time(result) + 0.005)  # One run may be slow by chance.
         timed = [peer for peer in results if "failed" not in results[peer]]
         if not timed:
-            return math.inf, f"| {cell.name} | {_milliseconds(seconds)} | {'not run' if results else 'none'} | | |"
+            return (
+                math.inf,
+                f"| {cell.name} | {_milliseconds(seconds)} | {'not run' if results else 'none'} | | |",
+            )
         best = min(timed, key=lambda peer: (_time(results[peer]), "at_least" in results[peer]))
         lead, sign = _time(results[best]) / seconds, ">" * ("at_least" in results[best])
         cells = [cell.name, _milliseconds(seconds), "all" if sign and len(timed) > 1 else best]

@@ -178,7 +178,10 @@ def _reduction(name: str, data: Data) -> Case:
     )
 
 
-one_vs_rest, one_vs_one = partial(_reduction, "OneVsRestClassifier"), partial(_reduction, "OneVsOneClassifier")
+one_vs_rest, one_vs_one = (
+    partial(_reduction, "OneVsRestClassifier"),
+    partial(_reduction, "OneVsOneClassifier"),
+)
 
 
 def _path(kind: str, family: str, data: Data) -> Case:

@@ -17,7 +17,11 @@ _MANY_LEVELS = 100
 def _posed(data: Data, kind: str) -> tuple[Any, list[str], str]:
     """The table with its response, its terms, and the numeric term on which answers are compared."""
     terms, labels = list(data.X.columns), factors(data.X)
-    return data.X.assign(response=data.responses[kind]), terms, next(term for term in terms if term not in labels)
+    return (
+        data.X.assign(response=data.responses[kind]),
+        terms,
+        next(term for term in terms if term not in labels),
+    )
 
 
 def _formula(terms: list[str]) -> str:
@@ -50,7 +54,9 @@ def _summary(kind: str, data: Data, robust: bool = False) -> Case:
             family=family, alpha=0, formula=_formula(terms), drop_first=True, gradient_tol=tol
         )
         dispersion = None if family == "gaussian" else 1.0
-        estimates = model.fit(table).coef_table(table, table["response"], robust=robust, dispersion=dispersion)
+        estimates = model.fit(table).coef_table(
+            table, table["response"], robust=robust, dispersion=dispersion
+        )
         return printed(estimates, term, ["coef", "se"])
 
     def pyfixest(tol: float) -> list[float]:

@@ -1,5 +1,6 @@
 """Timing one contender in a process of its own, which is stopped once it cannot be the fastest."""
 
+import gc
 import json
 import os
 import select
@@ -15,7 +16,7 @@ from typing import Any
 from benchmarks.harness import Case, attempts, run
 
 Result = dict[str, Any]
-_ENOUGH = 0.5  # Seconds of repeats.
+_ENOUGH = 0.3  # Seconds of repeats.
 _START_UP = 0.5  # Seconds that a first run may spend on loading code.
 
 
@@ -30,7 +31,7 @@ def compete(case: Case, peer: str | None, target: list[float] | None, pipe: int)
         say(result)
     if result["is_accurate"]:
         times: list[float] = []
-        while sum(times) < _ENOUGH and len(times) < 200:
+        while sum(times) < _ENOUGH and len(times) < 50:
             times.append(run(case, peer, result["tolerance"]).seconds)
         say(result | {"seconds": statistics.median(times), "is_final": True})
 
@@ -39,6 +40,7 @@ def compete(case: Case, peer: str | None, target: list[float] | None, pipe: int)
 def _forked(job: Callable[[int], Any]) -> Iterator[Any]:
     """A fork starts with the data and the imports in place. Yields what the job writes to its pipe."""
     reading, writing = os.pipe()
+    gc.freeze()  # Or the child would copy every page that its collector visits.
     if not (child := os.fork()):
         try:
             os.setpgid(0, 0)
