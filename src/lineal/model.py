@@ -1,17 +1,24 @@
 """A fitted model: a schema, coefficients and a link. It predicts with NumPy alone."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lineal.losses.links import IDENTITY, Link
+from lineal.losses.links import IDENTITY, Link, Logit
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import counted, warn
+from lineal.runtime.threads import own_threads, parallel_map, spans
+from lineal.schema.arrays import is_sparse
 from lineal.schema.encoded import Encoded
 from lineal.schema.frames import Frame
 from lineal.schema.missing import any_of, find_gaps
 from lineal.schema.offsets import Offsets
-from lineal.schema.schema import Schema
+from lineal.schema.schema import ArraySchema, Schema
+
+Step = Callable[[Array], Array]
+
+_FEW_OUTPUTS = 32  # Up to here, NumPy is faster across the outputs if each of them is contiguous.
 
 
 class NewRows(NamedTuple):
@@ -42,6 +49,32 @@ class LinearModel(NamedTuple):
     unseen: str = "warn"
     missing: str = "error"
 
+    def linear_predictor(self, X: Any, offset: Any = None, exposure: Any = None) -> Array:
+        return self.apply(X, _unchanged, offset, exposure)
+
+    def mean(self, X: Any, offset: Any = None, exposure: Any = None) -> Array:
+        new = self._read_for_product(X, offset, exposure)
+        mean = self.evaluate(new, self.link.inverse)
+        if self.link != IDENTITY and (count := mean.size - int(np.count_nonzero(np.isfinite(mean)))):
+            warn(
+                f"The linear predictor of {counted(count, 'row')} is outside the link's domain, "
+                "giving NaN or infinity."
+            )
+        return new.spread(mean)
+
+    def probabilities(self, X: Any, offset: Any = None) -> Array:
+        """A column per class. A single output is the evidence for the second of two."""
+        return self.apply(X, self.link.inverse if self.coef.ndim == 2 else self._both_sides, offset)
+
+    def labels(self, X: Any, classes: Array, offset: Any = None) -> Array:
+        """The class of the highest output, or the one of two that a single output favours."""
+        return labels_at(classes, self.apply(X, _highest if self.coef.ndim == 2 else self._side, offset))
+
+    def apply(self, X: Any, step: Step, offset: Any = None, exposure: Any = None) -> Array:
+        """`step` of the linear predictor, with NaN for incomplete rows. It must treat each row by itself."""
+        new = self._read_for_product(X, offset, exposure)
+        return new.spread(self.evaluate(new, step))
+
     def read(self, X: Any, offset: Any = None, exposure: Any = None) -> NewRows:
         selected, rows = self.schema.select(X), None
         n_rows = selected.n_rows if isinstance(selected, Frame) else selected.shape[0]
@@ -58,32 +91,83 @@ class LinearModel(NamedTuple):
         )
         return NewRows(encoded, known, rows, n_rows)
 
-    def linear_predictor(self, X: Any, offset: Any = None, exposure: Any = None) -> Array:
-        new = self.read(X, offset, exposure)
-        return new.spread(self._predictor(new))
+    def evaluate(self, new: NewRows, step: Step | None = None) -> Array:
+        """On the complete rows. Many go to all cores, in pieces that stay in cache until `step` is done."""
+        encoded, step, n_rows = new.encoded, step or _unchanged, new.encoded.n_rows
+        is_dense, n_outputs = (
+            isinstance(encoded.numbers, np.ndarray),
+            self.coef.size // max(1, len(self.coef)),
+        )
+        size = max(512, min(2**16 // max(1, n_outputs), 2**20 // max(1, encoded.numbers.shape[1] * is_dense)))
+        if n_rows <= size:
+            with np.errstate(all="ignore"):
+                return np.ascontiguousarray(step(self._completed(encoded.times(self.coef), new)))
 
-    def mean(self, X: Any, offset: Any = None, exposure: Any = None) -> Array:
-        new = self.read(X, offset, exposure)
-        mean = self.link.inverse(self._predictor(new))
-        if self.link != IDENTITY and (outside := int(np.count_nonzero(np.isnan(mean)))):
-            warn(
-                f"The linear predictor of {counted(outside, 'row')} is outside the link's domain, giving NaN."
-            )
-        return new.spread(mean)
+        def piece(start: int, stop: int) -> Array:
+            product = encoded.block(start, stop).times(coef) if whole is None else whole[start:stop].copy()
+            return step(self._completed(product, new, slice(start, stop)))
 
-    def _predictor(self, new: NewRows) -> Array:
-        with np.errstate(all="ignore"):
-            eta = new.encoded.times(self.coef)
-            if not np.isfinite(eta.sum()):
-                new.encoded.check_finite(self.schema.coefficient_names)
+        def fill(span: tuple[int, int]) -> None:
+            result[slice(*span)] = piece(*span)
+
+        with own_threads():
+            coef = np.ascontiguousarray(self.coef)
+            # Cutting a sparse matrix copies it, and each piece would pay for all levels of a factor.
+            is_costly = n_outputs < 8 if not is_dense else len(coef) > encoded.numbers.shape[1] + size
+            whole = encoded.times(coef) if is_costly else None
+            first = piece(0, 1)
+            result = np.empty((n_rows, *first.shape[1:]), first.dtype)
+            parallel_map(fill, spans(n_rows, size))
+        return result
+
+    _predictor = evaluate
+
+    def _read_for_product(self, X: Any, offset: Any, exposure: Any) -> NewRows:
+        """A matrix of floats in the model's width needs no reading, and CSC no conversion."""
+        is_matrix = type(X) is np.ndarray or (
+            is_sparse(X) and X.format in ("csr", "csc") and self.coef.ndim == 1
+        )
+        is_ready = is_matrix and X.dtype.kind == "f" and X.shape[1:] == self.coef.shape[:1] and X.shape[0]
+        if is_ready and isinstance(self.schema, ArraySchema) and self.missing == "error":
+            return NewRows(Encoded(X), self.offsets.total(X, X.shape[0], offset, exposure), None, X.shape[0])
+        return self.read(X, offset, exposure)
+
+    def _completed(self, product: Array, new: NewRows, rows: slice = slice(None)) -> Array:
+        """From the product with the slopes to the linear predictor."""
+        eta = np.asfortranarray(product) if product.shape[1:] <= (_FEW_OUTPUTS,) else product
+        if not np.isfinite((eta if eta.ndim == 1 else eta[:, 0]).sum()):
+            numbers = new.encoded.numbers
+            by_row = new.encoded._replace(numbers=numbers.tocsr() if is_sparse(numbers) else numbers)
+            by_row.check_finite(self.schema.coefficient_names)
         eta += self.intercept
         if new.offset is not None:
-            eta += new.offset if eta.ndim == 1 else new.offset[:, None]
+            eta += new.offset[rows] if eta.ndim == 1 else new.offset[rows, None]
         return eta
+
+    def _side(self, eta: Array) -> Array:
+        is_second = eta > 0 if self.link in (Logit(), IDENTITY) else self.link.inverse(eta) > 0.5
+        return is_second.view(np.uint8)
+
+    def _both_sides(self, eta: Array) -> Array:
+        sides = np.empty((len(eta), 2))
+        if isinstance(self.link, Logit):  # One exponential serves both.
+            against = np.exp(np.minimum(-eta, 709))
+            total = 1 + against
+            sides[:, 0], sides[:, 1] = against / total, 1 / total
+        else:
+            sides[:, 0], sides[:, 1] = self.link.complement(eta), self.link.inverse(eta)
+        return sides
+
+
+def labels_at(classes: Array, places: Array) -> Array:
+    """`classes[places]`, but null where `places` are NaN: NaN among numbers, and else None."""
+    if places.dtype.kind != "f":
+        return classes.take(places)
+    return choose_labels(classes, np.nan_to_num(places).astype(np.intp), places)
 
 
 def choose_labels(classes: Array, places: Array, scores: Array) -> Array:
-    """`classes[places]`, but null where `scores` are NaN: NaN among numbers, and else None."""
+    """`classes[places]`, but null where `scores` are NaN."""
     labels, is_null = classes[places], np.isnan(scores if scores.ndim == 1 else scores[:, 0])
     if not is_null.any():
         return labels
@@ -93,3 +177,16 @@ def choose_labels(classes: Array, places: Array, scores: Array) -> Array:
         if is_exact
         else np.where(is_null, np.array(None), labels.astype(object))
     )
+
+
+def _unchanged(eta: Array) -> Array:
+    return eta
+
+
+def _highest(eta: Array) -> Array:
+    """`argmax` of each row. Among few outputs, NumPy's own spends its time on starting each row."""
+    count = eta.shape[1]
+    if count > _FEW_OUTPUTS or len(eta) < 512:
+        return eta.argmax(axis=1)
+    is_not_below = ~(eta < eta.max(axis=1, keepdims=True))
+    return count - (is_not_below * np.arange(count, 0, -1, dtype=np.uint8)).max(axis=1)

@@ -19,6 +19,7 @@ from lineal.fitting.regularisation import Regularisation
 from lineal.fitting.routes import solve_path
 from lineal.fitting.settings import DEFAULT_TOL, Settings
 from lineal.fitting.streaming import Streaming
+from lineal.losses.links import IDENTITY, Link
 from lineal.losses.loss import Loss
 from lineal.model import LinearModel
 from lineal.penalties.penalty import Penalty
@@ -26,6 +27,8 @@ from lineal.runtime.arrays import Array
 from lineal.runtime.errors import warn
 from lineal.runtime.threads import own_threads
 from lineal.schema.arrays import is_sparse
+from lineal.schema.offsets import Offsets
+from lineal.schema.schema import ArraySchema
 from lineal.solvers.least_squares import Moments
 from lineal.solvers.solution import Solution
 
@@ -67,6 +70,8 @@ class LinearEstimator(ExportMethods, PlotMethods, InferenceMethods, OriginalScal
     weights: str | None = None
     frequency_weights: str | None = None
 
+    offsets_ = Offsets()  # Of coefficients that were set by hand.
+
     def _regularisation(self) -> Regularisation:
         return self._penalty_options()
 
@@ -90,15 +95,24 @@ class LinearEstimator(ExportMethods, PlotMethods, InferenceMethods, OriginalScal
             random,
         )
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, offset: Any = None, exposure: Any = None) -> Self:
+    def _check_parameters(self) -> None:
         check_parameters(self)
-        strength = self._strength()
+
+    def _is_penalised(self) -> bool:
+        return hasattr(self, "cv") or bool(np.any(self._strength()))
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, offset: Any = None, exposure: Any = None) -> Self:
+        self._check_parameters()
         with own_threads(self.n_jobs):
-            training = self._prepare(X, y, sample_weight, offset, exposure, bool(np.any(strength)))
+            training = self._prepare(X, y, sample_weight, offset, exposure, self._is_penalised())
             with training.problem.naming_bad_values():
-                start = self._warm_start(training)
-                self._keep(training, self._solve(training, self._regularisation(), strength, start))
+                self._fit_prepared(training)
         return self
+
+    def _fit_prepared(self, training: Training) -> None:
+        is_warm = getattr(self, "warm_start", False) and hasattr(self, "coef_")
+        start = self._current_coef(training) if is_warm else None
+        self._keep(training, self._solve(training, self._regularisation(), self._strength(), start))
 
     def _solve(
         self,
@@ -112,11 +126,6 @@ class LinearEstimator(ExportMethods, PlotMethods, InferenceMethods, OriginalScal
         penalty = regularisation.build(problem, gram=moments.gram if moments else None)
         (solution,) = solve_path(problem.source, loss, penalty, [strength], self._settings(), start, moments)
         return Fit(solution, loss, penalty, strength)
-
-    def _warm_start(self, training: Training) -> Array | None:
-        if not getattr(self, "warm_start", False) or not hasattr(self, "coef_"):
-            return None
-        return self._current_coef(training)
 
     def _current_coef(self, training: Training) -> Array | None:
         """In the design's terms, if they have its shape."""
@@ -180,7 +189,7 @@ class LinearEstimator(ExportMethods, PlotMethods, InferenceMethods, OriginalScal
         classes: Array | None = None,
     ) -> Self:
         """`classes` are all that will ever come. They count on the first call only."""
-        check_parameters(self)
+        self._check_parameters()
         strength, streaming = single(self._strength(), "alpha"), vars(self).get("_streaming")
         data, settings, is_fitted = (
             (X, y, sample_weight, offset, exposure),
@@ -210,17 +219,21 @@ class LinearEstimator(ExportMethods, PlotMethods, InferenceMethods, OriginalScal
     @property
     def model_(self) -> LinearModel:
         """The fitted model, free of scikit-learn and of the solvers. It follows changes to `coef_`."""
-        if "schema_" not in vars(self):
+        state = vars(self)
+        if "coef_" not in state:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        slopes, intercept = self._slopes_and_intercept()
+        if "schema_" not in state:  # The coefficients were set by hand, which scikit-learn allows.
+            return LinearModel(ArraySchema(len(slopes)), slopes, intercept, self._implied_link())
         return LinearModel(
-            self.schema_,
-            _dense(self.coef_).T,
-            self.intercept_,
-            self.link_,
-            self.offsets_,
-            self.unseen,
-            self.missing,
+            self.schema_, slopes, intercept, self.link_, self.offsets_, self.unseen, self.missing
         )
+
+    def _slopes_and_intercept(self) -> tuple[Array, Any]:
+        return _dense(self.coef_).T, vars(self).get("intercept_", 0.0)
+
+    def _implied_link(self) -> Link:
+        return IDENTITY
 
     @property
     def coef_names_(self) -> list[str]:

@@ -4,17 +4,14 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score
 from sklearn.utils import _safe_indexing, indexable
 
 from lineal.classification.decoding import Decoder, log_sigmoid, through
-from lineal.estimators.base import LinearEstimator, Response, Training, with_parameters
-from lineal.estimators.parameters import check_parameters
+from lineal.estimators.base import LinearEstimator, Response, with_parameters
 from lineal.estimators.responses import class_loss, read_labels, weigh_classes
-from lineal.estimators.tuning import Call
 from lineal.fitting.rows import Rows
-from lineal.losses.links import Logit
-from lineal.model import LinearModel, choose_labels
+from lineal.losses.links import Link, Logit, Softmax, as_link
+from lineal.model import LinearModel, labels_at
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import listing, warn
 from lineal.schema.arrays import as_floats, as_weights, check_length, is_sparse
@@ -42,36 +39,31 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
     ) -> Self:
         if isinstance(self.class_weight, str):
             raise ValueError("class_weight='balanced' needs all rows at once. With partial_fit, give a dict.")
-        self._check_parameters()
         return self._partial_fit(X, y, sample_weight, offset, classes=stream_classes(self, classes))
 
-    # `fit` in separate steps, which lets a reduction encode the rows once for all its members.
-
     def _shares_encoding(self) -> bool:
-        """A user's subclass may do more in `fit`, and a scorer needs X as it was given."""
+        """Whether a reduction may encode the rows once for all its members, and call `_fit_prepared`.
+
+        A user's subclass may do more in `fit`, and a scorer needs X as it was given.
+        """
         return type(self).__module__.startswith("lineal.") and getattr(self, "scoring", None) is None
-
-    def _check_parameters(self) -> None:
-        check_parameters(self)
-
-    def _is_penalised(self) -> bool:
-        return hasattr(self, "cv") or bool(np.any(self._strength()))
 
     def _is_plain_logistic(self) -> bool:
         return False
 
     def _fit_prepared(self, training: Training) -> None:
-        if hasattr(self, "cv"):
-            self._tune(training, Call(training.response.rows.X, training.response.y, None), None)
-        else:
-            self._keep(training, self._solve(training, self._regularisation(), self._strength()))
+        if not hasattr(self, "cv"):
+            return super()._fit_prepared(training)
+        from lineal.estimators.tuning import Call
 
-    @property
-    def model_(self) -> LinearModel:
-        model = super().model_
-        if model.coef.shape[1:] == (1,):
-            return model._replace(coef=model.coef[:, 0], intercept=np.ravel(model.intercept)[0])
-        return model
+        return self._tune(training, Call(training.response.rows.X, training.response.y, None), None)
+
+    def _slopes_and_intercept(self) -> tuple[Array, Any]:
+        """Two classes have one output, which is a vector."""
+        slopes, intercept = super()._slopes_and_intercept()
+        return (
+            (slopes[:, 0], np.asarray(intercept).flat[0]) if slopes.shape[1:] == (1,) else (slopes, intercept)
+        )
 
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix."""
@@ -100,23 +92,14 @@ class ProbabilisticClassifier(LinearClassifier):
         model = self.model_
         if decoder := self._decoder(offset):
             return labels_at(self.classes_, through(model, X, decoder.choices))
-        eta = model.linear_predictor(X, offset)
-        if eta.ndim == 2:
-            return choose_labels(self.classes_, eta.argmax(axis=1), eta)
-        is_second = eta > 0 if model.link == Logit() else model.link.inverse(eta) > 0.5
-        return choose_labels(self.classes_, is_second.view(np.uint8), eta)
+        return model.labels(X, self.classes_, offset)
 
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
         """One column per class, in the order of `classes_`."""
         model = self.model_
         if decoder := self._decoder(offset):
             return through(model, X, decoder.probabilities)
-        eta = model.linear_predictor(X, offset)
-        if eta.ndim == 2:
-            return model.link.inverse(eta)
-        probabilities = np.empty((len(eta), 2))
-        probabilities[:, 0], probabilities[:, 1] = model.link.complement(eta), model.link.inverse(eta)
-        return probabilities
+        return model.probabilities(X, offset)
 
     def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
         """With the logit link, finite even where a probability rounds to zero."""
@@ -124,11 +107,7 @@ class ProbabilisticClassifier(LinearClassifier):
         if self._decoder(offset) or (model.coef.ndim == 1 and model.link != Logit()):
             with np.errstate(divide="ignore"):
                 return np.log(self.predict_proba(X, offset))
-        eta = model.linear_predictor(X, offset)
-        if eta.ndim == 1:
-            return log_sigmoid(np.column_stack([-eta, eta]))
-        eta -= eta.max(axis=1, keepdims=True)
-        return eta - np.log(np.exp(eta).sum(axis=1, keepdims=True))
+        return model.apply(X, _log_probabilities, offset)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
         """The accuracy."""
@@ -140,6 +119,9 @@ class ProbabilisticClassifier(LinearClassifier):
 
     def _shaped(self, coef: Array, intercept: Array, response: Response) -> tuple[Any, Any]:
         return coef, intercept
+
+    def _implied_link(self) -> Link:
+        return Softmax() if len(self.classes_) > 2 else as_link(getattr(self, "link", "logit"))
 
     def _decoder(self, offset: Any) -> Decoder | None:
         decoder = vars(self).get("decoder_")
@@ -162,14 +144,21 @@ def plain_summary(
     )
 
 
-def labels_at(classes: Array, choices: Array) -> Array:
-    """From class numbers that are NaN for incomplete rows."""
-    return choose_labels(classes, np.nan_to_num(choices).astype(np.intp), choices)
+def _log_probabilities(eta: Array) -> Array:
+    if eta.ndim == 1:
+        return log_sigmoid(np.column_stack([-eta, eta]))
+    eta -= eta.max(axis=1, keepdims=True)
+    return eta - np.log(np.exp(eta).sum(axis=1, keepdims=True))
 
 
 def accuracy(predicted: Any, rows: Rows, y: Any) -> float:
     """`y` and `predicted` hold all rows, and may be null in those that do not count."""
-    kept = slice(None) if rows.kept is None else rows.kept
+    from sklearn.metrics import accuracy_score
+
+    kept, y = (
+        slice(None) if rows.kept is None else rows.kept,
+        y if hasattr(y, "shape") or is_column(y) else np.asarray(y),
+    )
     if not is_sparse(y) and np.ndim(predicted) == 1 and np.ndim(y) == 1:
         check_length(len(y), rows.n_rows, "y")
         classes, codes = encode_labels(y if is_column(y) else np.asarray(y), rows.kept)

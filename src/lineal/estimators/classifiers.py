@@ -24,7 +24,6 @@ from lineal.fitting.regularisation import Regularisation
 from lineal.fitting.rows import Rows
 from lineal.losses.links import Logit, as_link
 from lineal.losses.loss import SQUARED_ERROR, Loss
-from lineal.model import choose_labels
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import listing
 from lineal.runtime.threads import own_threads
@@ -116,8 +115,8 @@ class LogisticRegression(Logistic):
         "auto" leaves the choice to `C` and `l1_ratio`.
     C : float, default=1.0
         The inverse of the penalty's strength; `np.inf` for none.
-    l1_ratio : float between 0 and 1, optional
-        The share of the L1 penalty: 0 unless given, or 1 with `group_lasso`.
+    l1_ratio : float between 0 and 1, default=0.0
+        The share of the L1 penalty. With `group_lasso`, 0 stands for 1.
     class_weight : dict or "balanced", optional
     multi_class : {"auto", "multinomial", "ovr", "ovo", "ecoc"}, default="auto"
         The last three are `OneVsRestClassifier`, `OneVsOneClassifier` and `OutputCodeClassifier` at
@@ -144,7 +143,7 @@ class LogisticRegression(Logistic):
 
     penalty: str | None = field(default="auto", kw_only=False)
     C: float = 1.0
-    l1_ratio: float | None = None
+    l1_ratio: float | None = 0.0  # SelectFromModel does arithmetic with it.
     warm_start: bool = False
     firth: bool = False
 
@@ -178,7 +177,7 @@ class LogisticRegression(Logistic):
             return
         clashes = {
             "C": self.C not in (1, np.inf),
-            "l1_ratio": bool(self._l1_ratio(self.l1_ratio)),
+            "l1_ratio": bool(self._regularisation().l1_ratio),
             "link": as_link(self.link) != Logit(),
             "solver": self._settings().solver != "auto",
             **{
@@ -203,7 +202,8 @@ class LogisticRegression(Logistic):
         )
 
     def _regularisation(self) -> Regularisation:
-        return self._penalty_options(single(self._l1_ratio(self.l1_ratio), "l1_ratio"))
+        given = None if np.all(self.l1_ratio == 0) and self.penalty == "auto" else self.l1_ratio
+        return self._penalty_options(single(self._l1_ratio(given), "l1_ratio"))
 
 
 @with_parameters
@@ -223,6 +223,8 @@ class RidgeClassifier(LinearClassifier, RidgePenalised):
 
     alpha: Any = field(default=1.0, kw_only=False)
 
+    _label_dtype = None  # Of y, if it was a matrix of labels.
+
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to an array, a sparse matrix or a data frame."""
         return self._fit(X, y, sample_weight)
@@ -236,11 +238,9 @@ class RidgeClassifier(LinearClassifier, RidgePenalised):
         return self.model_.linear_predictor(X)
 
     def predict(self, X: Any) -> Array:
-        scores = self.decision_function(X)
         if self._label_dtype is not None:
-            return (scores > 0).astype(self._label_dtype)
-        places = scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).view(np.uint8)
-        return choose_labels(self.classes_, places, scores)
+            return (self.decision_function(X) > 0).astype(self._label_dtype)
+        return self.model_.labels(X, self.classes_)
 
     def _response(self, y: Any, rows: Rows) -> Response:
         if (indicators := members.read_indicators(y, rows, self.class_weight)) is not None:

@@ -18,7 +18,6 @@ from lineal.estimators.parameters import check_parameters
 from lineal.losses.links import IDENTITY
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import CollinearityWarning, SeparationWarning, listing, warn
-from lineal.runtime.threads import own_threads
 
 _SOLVERS = ("svd", "lsqr", "eigen", "auto")
 
@@ -83,12 +82,7 @@ class LinearDiscriminantAnalysis(TransformerMixin, ProbabilisticClassifier):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to an array, a sparse matrix or a data frame. A row of weight k counts as k rows."""
-        self._check_parameters()
-        with own_threads(self.n_jobs):
-            training = self._prepare(X, y, sample_weight, None, None, self._is_penalised())
-            with training.problem.naming_bad_values():
-                self._fit_prepared(training)
-        return self
+        return self._fit(X, y, sample_weight)
 
     def transform(self, X: Any) -> Array:
         """The rows' places along Fisher's directions, centred at `xbar_`."""
@@ -179,7 +173,9 @@ class LinearDiscriminantAnalysis(TransformerMixin, ProbabilisticClassifier):
         for part in filter(None, split_by_class(block, len(moments.means))):
             total += (
                 len(part.y)
-                * clone(self.covariance_estimator).fit(dense_rows(part.design)[:, :-1]).covariance_
+                * clone(self.covariance_estimator, safe=False)
+                .fit(dense_rows(part.design)[:, :-1])
+                .covariance_
             )
         return total
 

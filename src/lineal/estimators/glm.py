@@ -44,18 +44,20 @@ class Generalised(RegressorMixin, GeneralPenalty):
         classes = getattr(self, "classes_", None)
         y = read_numbers(y, rows) if classes is None else read_labels(y, rows, classes)[1]
         y, mean = y.astype(np.float64), mean if rows.kept is None else mean[rows.kept]
-        self.family_.check_range(y)
+        family = vars(self).get("family_") or self._family()
+        family.check_range(y)
         observed = y if mean.ndim == 1 else np.eye(mean.shape[1])[y.astype(np.intp)]
         constant = np.broadcast_to(np.average(observed, axis=0, weights=rows.weights), mean.shape)
         with np.errstate(all="ignore"):
-            model, null = (
-                np.average(self.family_.deviance(y, m), weights=rows.weights) for m in (mean, constant)
-            )
+            model, null = (np.average(family.deviance(y, m), weights=rows.weights) for m in (mean, constant))
             return float(1 - model / null) if null > 0 else float(model == 0)
 
     def _link(self, family: Family) -> Link:
         link = getattr(self, "link", "auto")
         return family.default_link if isinstance(link, str) and link == "auto" else as_link(link)
+
+    def _implied_link(self) -> Link:
+        return self._link(self._family())
 
     def _response(self, y: Any, rows: Rows) -> Response:
         family = self._family()

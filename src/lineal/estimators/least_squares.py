@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.metrics import r2_score
 
 from lineal.estimators.base import Fit, LinearEstimator, Response, Training, if_stochastic, with_parameters
 from lineal.estimators.responses import read_numbers
@@ -38,6 +37,8 @@ class SquaredErrorRegressor(MultiOutputMixin, RegressorMixin, SquaredErrorEstima
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """R squared."""
+        from sklearn.metrics import r2_score
+
         predicted = self.predict(X)
         rows, y = self._scored(X, y, sample_weight)
         predicted = predicted if rows.kept is None else predicted[rows.kept]

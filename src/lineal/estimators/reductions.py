@@ -20,7 +20,6 @@ from lineal.estimators.classifier_base import (
     accuracy,
     any_rows,
     labelled_rows,
-    labels_at,
     require_labels,
     stream_classes,
 )
@@ -29,7 +28,7 @@ from lineal.estimators.parameters import check_parameters
 from lineal.estimators.plot_methods import PlotMethods
 from lineal.estimators.responses import read_labels
 from lineal.losses.loss import SQUARED_ERROR
-from lineal.model import LinearModel
+from lineal.model import LinearModel, labels_at
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import listing
 from lineal.runtime.threads import own_threads
@@ -37,7 +36,7 @@ from lineal.schema.arrays import is_sparse
 
 
 def _base_has(method: str) -> Any:
-    return available_if(lambda self: hasattr(self.estimator, method))
+    return available_if(lambda self: getattr(self.estimator, method))
 
 
 @with_parameters

@@ -1,7 +1,7 @@
 """The one way to compile a loop: serial, without the GIL, cached on disk, and on first use.
 
-Numba notices a change only in a kernel's own file. So a kernel calls helpers only from that file,
-from `elementwise`, or from the file of its `variant`; the last two are part of its cache key.
+Numba notices a change only in a kernel's own file. So the files of the helpers that it names, of
+`elementwise` and of its `variant` are part of its cache key.
 """
 
 import functools
@@ -18,10 +18,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from lineal.runtime.startup import collection_paused
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered and fused. NaN and infinity must survive: they reveal bad input.
 _FAST_MATH = {"reassoc", "contract", "nsz"}
+_KERNEL_OPTIONS: dict[str, Any] = {"nogil": True, "no_cfunc_wrapper": True}
 _unregistered: list[tuple[Callable[..., Any], dict[str, Any]]] = []
 _lock = threading.Lock()
 _is_interpreted = ContextVar("is_interpreted", default=False)
@@ -47,10 +50,11 @@ class Kernel:
     def _compile_and_run(self, *arguments: Any) -> Any:
         if _is_interpreted.get():
             return self._function(*arguments)
-        with _lock:
-            if self._run == self._compile_and_run:
-                self._run = _compile(self._function, self._exact, self._variant)
-        return self._run(*arguments)
+        with collection_paused():
+            with _lock:
+                if self._run == self._compile_and_run:
+                    self._run = _compile(self._function, self._exact, self._variant)
+            return self._run(*arguments)
 
 
 @contextmanager
@@ -99,11 +103,14 @@ def _compile(
         plain, options = _unregistered.pop()
         register_jitable(forceinline=True, **options)(plain)
     key = [function.__name__, _digest("lineal.runtime.vector_math")]
+    called = (function.__globals__.get(name) for name in function.__code__.co_names)
+    files = {each.__module__ for each in called if isinstance(each, FunctionType)} - {function.__module__}
+    key += map(_digest, sorted(files))
     if variant is not None:
         key += [variant.__name__, _digest(variant.__module__)]
     named = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
     named.__qualname__ = "_".join(key)  # Cache files are named after this.
-    compiled = numba.njit(named, nogil=True, **_options(exact))
+    compiled = numba.njit(named, **_options(exact), **_KERNEL_OPTIONS)
     try:
         compiled.enable_caching()
     except RuntimeError:  # No folder is writable: compile in every process.
