@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.metaestimators import available_if
 
+from lineal.estimators.devices import TakesDeviceArrays
 from lineal.estimators.export_methods import ExportMethods
 from lineal.estimators.inference_methods import InferenceMethods
 from lineal.estimators.original_scale import OriginalScale
@@ -53,7 +54,9 @@ class Fit(NamedTuple):
 
 
 @with_parameters
-class LinearEstimator(ExportMethods, PlotMethods, InferenceMethods, OriginalScale, ReadsRows, BaseEstimator):
+class LinearEstimator(
+    ExportMethods, PlotMethods, InferenceMethods, OriginalScale, ReadsRows, TakesDeviceArrays, BaseEstimator
+):
     """A subclass says what its response, penalty and strength are, and how it shapes its attributes."""
 
     fit_intercept: bool = True
@@ -64,6 +67,7 @@ class LinearEstimator(ExportMethods, PlotMethods, InferenceMethods, OriginalScal
     batch_size: int | str = "auto"
     random_state: Any = None
     n_jobs: int | None = None
+    device: Any = None
     unseen: str = "warn"
     missing: str = "error"
     formula: str | None = None
