@@ -5,9 +5,10 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import linear_model
 from sklearn.base import clone
+from sklearn.feature_selection import SelectFromModel
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -161,3 +162,27 @@ def test_predictions_follow_edited_coefficients():
     model = lineal.Ridge().fit(X, NUMBERS[:, 0])
     model.coef_, model.intercept_ = np.array([1.0, 0, 0, 0]), 2.0
     assert_allclose(model.predict(X), X[:, 0] + 2)
+
+
+@pytest.mark.parametrize("options", [{"penalty": "l1", "solver": "liblinear"}, {"l1_ratio": 1}, {}])
+def test_selecting_columns_by_a_logistic_regression(options):
+    selector = SelectFromModel(lineal.LogisticRegression(C=0.1, **options)).fit(X, TARGETS["two"])
+    sizes = np.abs(selector.estimator_.coef_[0])
+    assert_array_equal(selector.get_support(), sizes > (0 if options else sizes.mean()))
+
+
+def test_groups_make_the_default_penalty_a_group_lasso():
+    unset, given = (
+        lineal.LogisticRegression(C=0.05, group_lasso=[0, 0, 1, 1], **options).fit(X, TARGETS["two"])
+        for options in ({}, {"l1_ratio": 1})
+    )
+    assert_array_equal(unset.coef_, given.coef_)
+
+
+def test_a_covariance_estimator_needs_only_a_fit_method():
+    class Plain:
+        def fit(self, rows):
+            self.covariance_ = np.cov(rows.T, bias=True)
+
+    given = lineal.LinearDiscriminantAnalysis(covariance_estimator=Plain()).fit(X, TARGETS["three"])
+    assert_allclose(given.coef_, lineal.LinearDiscriminantAnalysis().fit(X, TARGETS["three"]).coef_)

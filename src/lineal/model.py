@@ -112,9 +112,7 @@ class LinearModel(NamedTuple):
 
         with own_threads():
             coef = np.ascontiguousarray(self.coef)
-            # Cutting a sparse matrix copies it, and each piece would pay for all levels of a factor.
-            is_costly = n_outputs < 8 if not is_dense else len(coef) > encoded.numbers.shape[1] + size
-            whole = encoded.times(coef) if is_costly else None
+            whole = None if _can_cut(encoded, coef, size) else encoded.times(coef)
             first = piece(0, 1)
             result = np.empty((n_rows, *first.shape[1:]), first.dtype)
             parallel_map(fill, spans(n_rows, size))
@@ -177,6 +175,13 @@ def choose_labels(classes: Array, places: Array, scores: Array) -> Array:
         if is_exact
         else np.where(is_null, np.array(None), labels.astype(object))
     )
+
+
+def _can_cut(encoded: Encoded, coef: Array, size: int) -> bool:
+    """Whether the product is no dearer in pieces. Each copies its sparse rows, and pays for all levels."""
+    if isinstance(encoded.numbers, np.ndarray):
+        return len(coef) <= encoded.numbers.shape[1] + size
+    return is_sparse(encoded.numbers) and coef.size >= 8 * len(coef)
 
 
 def _unchanged(eta: Array) -> Array:

@@ -7,7 +7,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import _safe_indexing, indexable
 
 from lineal.classification.decoding import Decoder, log_sigmoid, through
-from lineal.estimators.base import LinearEstimator, Response, with_parameters
+from lineal.estimators.base import LinearEstimator, Response, Training, with_parameters
 from lineal.estimators.responses import class_loss, read_labels, weigh_classes
 from lineal.fitting.rows import Rows
 from lineal.losses.links import Link, Logit, Softmax, as_link

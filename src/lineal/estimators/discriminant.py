@@ -171,12 +171,9 @@ class LinearDiscriminantAnalysis(TransformerMixin, ProbabilisticClassifier):
         if block.weights is not None:
             raise ValueError("A covariance_estimator cannot take weights. Use shrinkage.")
         for part in filter(None, split_by_class(block, len(moments.means))):
-            total += (
-                len(part.y)
-                * clone(self.covariance_estimator, safe=False)
-                .fit(dense_rows(part.design)[:, :-1])
-                .covariance_
-            )
+            estimator = clone(self.covariance_estimator, safe=False)
+            estimator.fit(dense_rows(part.design)[:, :-1])
+            total += len(part.y) * estimator.covariance_
         return total
 
     def _report(self, training: Training, directions: Directions) -> tuple[list[str], list[str]]:
