@@ -4,6 +4,7 @@ import gc
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
@@ -38,6 +39,16 @@ def test_classes_of_many_rows(n_classes, storage):
         assert probabilities.flags.c_contiguous
         assert np.allclose(probabilities, expected[rows], rtol=1e-12, atol=0)
         assert_array_equal(model.predict(given), 10 + expected[rows].argmax(axis=1))
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_one_row_of_a_frame_is_read_like_many(frame):
+    model = lineal.LinearRegression().fit(frame({"a": [0.0, 1, 0], "b": [0, 0, 1]}), [1, 3, 11])
+    for row in ({"a": [2.0], "b": [3]}, {"b": [3.0], "a": [2.0]}, {"a": [2], "b": [3], "c": ["text"]}):
+        assert_allclose(model.predict(frame(row)), [35])
+    for value, message in ((None, "missing values"), (np.nan, "missing values"), ("3", "held numbers")):
+        with pytest.raises(ValueError, match=message):
+            model.predict(frame({"a": [2.0], "b": [value]}))
 
 
 def test_a_tie_goes_to_the_first_class():

@@ -1,5 +1,6 @@
 """A fitted model: a schema, coefficients and a link. It predicts with NumPy alone."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -14,7 +15,8 @@ from lineal.schema.encoded import Encoded
 from lineal.schema.frames import Frame
 from lineal.schema.missing import any_of, find_gaps
 from lineal.schema.offsets import Offsets
-from lineal.schema.schema import ArraySchema, Schema
+from lineal.schema.products import LEAST_PIECE, piece_size, product_by_span, ready_matrix
+from lineal.schema.schema import Schema
 
 Step = Callable[[Array], Array]
 
@@ -94,46 +96,37 @@ class LinearModel(NamedTuple):
     def evaluate(self, new: NewRows, step: Step | None = None) -> Array:
         """On the complete rows. Many go to all cores, in pieces that stay in cache until `step` is done."""
         encoded, step, n_rows = new.encoded, step or _unchanged, new.encoded.n_rows
-        is_dense, n_outputs = (
-            isinstance(encoded.numbers, np.ndarray),
-            self.coef.size // max(1, len(self.coef)),
-        )
-        size = max(512, min(2**16 // max(1, n_outputs), 2**20 // max(1, encoded.numbers.shape[1] * is_dense)))
-        if n_rows <= size:
+        if n_rows <= LEAST_PIECE or n_rows <= (size := piece_size(encoded, self.coef)):
             with np.errstate(all="ignore"):
                 return np.ascontiguousarray(step(self._completed(encoded.times(self.coef), new)))
 
         def piece(start: int, stop: int) -> Array:
-            product = encoded.block(start, stop).times(coef) if whole is None else whole[start:stop].copy()
-            return step(self._completed(product, new, slice(start, stop)))
+            return step(self._completed(product(start, stop), new, slice(start, stop)))
 
         def fill(span: tuple[int, int]) -> None:
             result[slice(*span)] = piece(*span)
 
         with own_threads():
-            coef = np.ascontiguousarray(self.coef)
-            whole = None if _can_cut(encoded, coef, size) else encoded.times(coef)
-            first = piece(0, 1)
+            product = product_by_span(encoded, self.coef)
+            first = piece(0, 2)
             result = np.empty((n_rows, *first.shape[1:]), first.dtype)
             parallel_map(fill, spans(n_rows, size))
         return result
 
-    _predictor = evaluate
+    def _predictor(self, new: NewRows) -> Array:
+        return self.evaluate(new)
 
     def _read_for_product(self, X: Any, offset: Any, exposure: Any) -> NewRows:
-        """A matrix of floats in the model's width needs no reading, and CSC no conversion."""
-        is_matrix = type(X) is np.ndarray or (
-            is_sparse(X) and X.format in ("csr", "csc") and self.coef.ndim == 1
-        )
-        is_ready = is_matrix and X.dtype.kind == "f" and X.shape[1:] == self.coef.shape[:1] and X.shape[0]
-        if is_ready and isinstance(self.schema, ArraySchema) and self.missing == "error":
-            return NewRows(Encoded(X), self.offsets.total(X, X.shape[0], offset, exposure), None, X.shape[0])
-        return self.read(X, offset, exposure)
+        matrix = ready_matrix(self.schema, X, self.coef.ndim == 1) if self.missing == "error" else None
+        if matrix is None:
+            return self.read(X, offset, exposure)
+        n_rows = matrix.shape[0]
+        return NewRows(Encoded(matrix), self.offsets.total(X, n_rows, offset, exposure), None, n_rows)
 
     def _completed(self, product: Array, new: NewRows, rows: slice = slice(None)) -> Array:
         """From the product with the slopes to the linear predictor."""
-        eta = np.asfortranarray(product) if product.shape[1:] <= (_FEW_OUTPUTS,) else product
-        if not np.isfinite((eta if eta.ndim == 1 else eta[:, 0]).sum()):
+        eta = np.asfortranarray(product) if product.shape[-1] <= _FEW_OUTPUTS else product
+        if not math.isfinite((eta if eta.ndim == 1 else eta[:, 0]).sum()):
             numbers = new.encoded.numbers
             by_row = new.encoded._replace(numbers=numbers.tocsr() if is_sparse(numbers) else numbers)
             by_row.check_finite(self.schema.coefficient_names)
@@ -151,7 +144,8 @@ class LinearModel(NamedTuple):
         if isinstance(self.link, Logit):  # One exponential serves both.
             against = np.exp(np.minimum(-eta, 709))
             total = 1 + against
-            sides[:, 0], sides[:, 1] = against / total, 1 / total
+            np.divide(against, total, out=sides[:, 0])
+            np.reciprocal(total, out=sides[:, 1])
         else:
             sides[:, 0], sides[:, 1] = self.link.complement(eta), self.link.inverse(eta)
         return sides
@@ -177,13 +171,6 @@ def choose_labels(classes: Array, places: Array, scores: Array) -> Array:
     )
 
 
-def _can_cut(encoded: Encoded, coef: Array, size: int) -> bool:
-    """Whether the product is no dearer in pieces. Each copies its sparse rows, and pays for all levels."""
-    if isinstance(encoded.numbers, np.ndarray):
-        return len(coef) <= encoded.numbers.shape[1] + size
-    return is_sparse(encoded.numbers) and coef.size >= 8 * len(coef)
-
-
 def _unchanged(eta: Array) -> Array:
     return eta
 
@@ -191,7 +178,7 @@ def _unchanged(eta: Array) -> Array:
 def _highest(eta: Array) -> Array:
     """`argmax` of each row. Among few outputs, NumPy's own spends its time on starting each row."""
     count = eta.shape[1]
-    if count > _FEW_OUTPUTS or len(eta) < 512:
+    if count > _FEW_OUTPUTS or len(eta) < LEAST_PIECE:
         return eta.argmax(axis=1)
     is_not_below = ~(eta < eta.max(axis=1, keepdims=True))
     return count - (is_not_below * np.arange(count, 0, -1, dtype=np.uint8)).max(axis=1)

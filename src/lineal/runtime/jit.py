@@ -8,6 +8,7 @@ import functools
 import hashlib
 import importlib
 import inspect
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -66,6 +67,11 @@ def interpreted() -> Iterator[None]:
             yield
     finally:
         _is_interpreted.reset(token)
+
+
+def is_started() -> bool:
+    """Whether the process has paid for loading Numba."""
+    return "lineal.runtime.vector_math" in sys.modules
 
 
 def kernel(function: Callable[..., Any]) -> Kernel:
