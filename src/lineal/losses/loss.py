@@ -53,7 +53,7 @@ class Loss:
 
     def response_sum(self, y: Array, weights: Array | None) -> Array:
         """The weighted sum of the response, on the scale of the mean: one entry per output."""
-        return np.atleast_1d(scale_rows(y, weights).sum(axis=0))
+        return np.atleast_1d(to_host(namespace(y).sum(scale_rows(y, weights), axis=0)))
 
     @property
     def has_limited_domain(self) -> bool:
@@ -128,6 +128,8 @@ class MultinomialLoss(Loss):
         return float(xp.sum(scale_rows(xp.log(total) - margin, weights))), slope.T, odds.T
 
     def response_sum(self, y: Array, weights: Array | None) -> Array:
+        if is_foreign(y):
+            return to_host(namespace(y).sum(scale_rows(indicators(y, self.n_outputs), weights), axis=0))
         return np.bincount(y.astype(np.intp), weights, self.n_outputs).astype(np.float64)
 
 

@@ -92,8 +92,9 @@ class Moments:
 def response_centre(source: Source) -> Array:
     """The mean of each target, or zero without an intercept."""
 
+    @portable
     def task(block: Block) -> tuple[Array]:
-        return (scale_rows(target(block), block.weights).sum(axis=0),)
+        return (namespace(block.y).sum(scale_rows(target(block), block.weights), axis=0),)
 
     return source.design.constant * source.without_columns().reduce(task)[0] / source.total_weight
 
