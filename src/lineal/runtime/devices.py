@@ -2,9 +2,6 @@
 
 import functools
 import importlib
-import importlib.util
-import re
-import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, TypeVar
@@ -31,7 +28,7 @@ class Device(NamedTuple):
 
     @property
     def is_gpu(self) -> bool:
-        return _library(self.handle) == "cupy" or getattr(self.handle, "type", None) == "cuda"
+        return library_of(self.handle) == "cupy" or getattr(self.handle, "type", None) == "cuda"
 
     @property
     def has_float64(self) -> bool:
@@ -56,43 +53,7 @@ class Device(NamedTuple):
 
     def current(self) -> AbstractContextManager[Any]:
         """CuPy computes on each thread's current device, and not where the arrays are."""
-        return type(self.handle)(self.handle.id) if _library(self.handle) == "cupy" else nullcontext()
-
-
-def find_device(wanted: Any) -> Device:
-    """From "cuda", "cuda:1", or a library's own object for a device."""
-    if not isinstance(wanted, str):
-        if (library := _library(wanted)) == "torch" and wanted.type == "cuda":
-            return _find_gpu(wanted.index, ["torch"])
-        if library in ("torch", "cupy"):
-            return Device(importlib.import_module(f"array_api_compat.{library}"), wanted)
-        if hasattr(sys.modules.get(library), "__array_namespace_info__"):
-            return Device(sys.modules[library], wanted)
-    elif name := re.fullmatch(r"cuda(?::(\d+))?", wanted):
-        loaded_first = sorted(("torch", "cupy"), key=lambda library: library not in sys.modules)
-        return _find_gpu(int(name[1]) if name[1] else None, loaded_first)
-    raise ValueError(
-        f"device must be None, 'cpu', 'cuda', 'cuda:N' or an array library's device; got {wanted!r}."
-    )
-
-
-def _find_gpu(index: int | None, libraries: list[str]) -> Device:
-    installed = [name for name in libraries if importlib.util.find_spec(name)]
-    for name in installed:
-        cuda = importlib.import_module(name).cuda
-        if not cuda.is_available():
-            continue
-        count = cuda.device_count() if name == "torch" else cuda.runtime.getDeviceCount()
-        if index is not None and index >= count:
-            raise ValueError(
-                f"device='cuda:{index}' does not exist: GPUs here are numbered 0 to {count - 1}."
-            )
-        xp = importlib.import_module(f"array_api_compat.{name}")
-        if name == "cupy":
-            return Device(xp, cuda.Device(index))
-        return Device(xp, xp.device("cuda", cuda.current_device() if index is None else index))
-    cause = f"{' and '.join(installed)} found none" if installed else "neither PyTorch nor CuPy is installed"
-    raise ValueError(f"device='cuda' needs an NVIDIA GPU, but {cause}. Leave device out to fit on the CPU.")
+        return type(self.handle)(self.handle.id) if library_of(self.handle) == "cupy" else nullcontext()
 
 
 def portable(task: Function) -> Function:
@@ -128,7 +89,7 @@ def to_host(value: Any) -> Any:
     """A foreign array as NumPy's, sharing memory where it can. Anything else is returned as it is."""
     if not is_foreign(value):
         return value
-    library = _library(Device.of(value).handle)
+    library = library_of(Device.of(value).handle)
     if library == "torch":
         is_exotic = value.is_floating_point() and value.element_size() < 4  # NumPy has no bfloat16.
         return (value.float() if is_exotic else value).numpy(force=True)
@@ -159,7 +120,7 @@ def add_by_code(values: Any, codes: Any, count: int) -> Array:
     xp, handle = Device.of(values)
     if count <= _FEW_CODES:
         return to_host(indicators(codes, count).T @ values)
-    shape, library = (count, *values.shape[1:]), _library(handle)
+    shape, library = (count, *values.shape[1:]), library_of(handle)
     if library == "torch":
         return to_host(xp.zeros(shape, dtype=xp.float64, device=handle).index_add_(0, codes, values))
     if library == "cupy":
@@ -171,7 +132,7 @@ def add_by_code(values: Any, codes: Any, count: int) -> Array:
 
 def normal_cdf(x: Any) -> Any:
     """Accurate far into the lower tail."""
-    library = _library(x.device) if is_foreign(x) else "numpy"
+    library = library_of(x.device) if is_foreign(x) else "numpy"
     if library in ("torch", "cupy"):
         special = importlib.import_module("torch.special" if library == "torch" else "cupyx.scipy.special")
         return 0.5 * special.erfc(x * -(0.5**0.5))
@@ -180,5 +141,6 @@ def normal_cdf(x: Any) -> Any:
     return via_host(ndtr, x)
 
 
-def _library(handle: Any) -> str:
+def library_of(handle: Any) -> str:
+    """The name of the package that a device belongs to."""
     return type(handle).__module__.partition(".")[0]
