@@ -56,7 +56,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
             return super()._fit_prepared(training)
         from lineal.estimators.tuning import Call
 
-        return self._tune(training, Call(training.response.rows.X, training.response.y, None), None)
+        return self._tune(training, Call(None, None), None)
 
     def _slopes_and_intercept(self) -> tuple[Array, Any]:
         """Two classes have one output, which is a vector."""

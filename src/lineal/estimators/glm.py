@@ -62,7 +62,9 @@ class Generalised(RegressorMixin, GeneralPenalty):
     def _response(self, y: Any, rows: Rows) -> Response:
         family = self._family()
         link = self._link(family)
-        if isinstance(family, Multinomial) or (isinstance(family, Binomial) and holds_labels(y)):
+        if isinstance(family, Multinomial) or (
+            isinstance(family, Binomial) and (rows.classes is not None or holds_labels(y))
+        ):
             classes, codes = read_labels(y, rows)
             if isinstance(family, Binomial) and len(classes) > 2:
                 raise ValueError(

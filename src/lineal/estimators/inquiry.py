@@ -56,6 +56,7 @@ class Inquiry:
     exposure: Any = None
     weight_kind: str | None = None
     unseen: str = field(default="error", init=False)
+    clusters: dict[Any, int] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         self.model = self.estimator.model_
@@ -143,8 +144,8 @@ class Inquiry:
 
     @_on_own_threads
     def bootstrap(self, n_resamples: int, level: float, random_state: Any) -> "pandas.DataFrame":
-        fitted, training, clusters = self.fitted, self.training, list(self.errors.clusters.values())
-        if len(clusters) > 1:
+        fitted, training = self.fitted, self.training
+        if len(self.errors.clusters) > 1:
             raise ValueError("bootstrap resamples one kind of cluster. Name one column.")
         regularisation, strength = fitted_penalty(self.estimator)
         start = None if fitted.is_separated else fitted.coef.reshape(fitted.source.design.n_columns, -1)
@@ -154,7 +155,7 @@ class Inquiry:
             return self.estimator._solve(resampled, regularisation, strength, start).solution
 
         estimates = describe(self.estimator).estimates(None, fitted.penalty is not None)
-        columns = bootstrap(fitted, refit, next(iter(clusters), None), n_resamples, level, random_state)
+        columns = bootstrap(fitted, refit, n_resamples, level, random_state)
         return estimates.frame({"estimate": estimates.values, **columns})
 
     @cached_property
@@ -163,9 +164,11 @@ class Inquiry:
             raise ValueError("This needs the rows that the model was fitted on: pass them first.")
         arguments = self.X, self.y, self.sample_weight, self.offset, self.exposure
         training = self.estimator._training(*arguments, self.unseen)
-        encoded = training.problem.encoded
-        if not np.isfinite(encoded.numbers.sum()):
-            encoded.check_finite(self.model.schema.coefficient_names, training.problem.kept)
+        problem = training.problem
+        problem.check_finite()
+        if self.cluster is not None:
+            self.clusters, tags = read_clusters(self.cluster, training.response.rows)
+            training = training._replace(problem=replace(problem, source=problem.source.tagged(tags)))
         return self._class_weighted(training)
 
     @cached_property
@@ -187,7 +190,7 @@ class Inquiry:
 
     @cached_property
     def errors(self) -> Errors:
-        clusters = {} if self.cluster is None else read_clusters(self.cluster, self.training.response.rows)
+        clusters = self.clusters if self.training else {}  # Reading the rows counts them.
         # Class weights are sampling weights: the likelihood's own errors do not hold under them.
         is_robust = clusters or getattr(self.estimator, "class_weight", None) is not None
         return Errors(("HC1" if is_robust else "classical") if self.cov is None else self.cov, clusters)

@@ -13,7 +13,8 @@ from lineal.classification.decoding import log_odds
 from lineal.classification.dichotomies import Dichotomies, solve_small
 from lineal.estimators.base import Fit, Response, Training
 from lineal.estimators.classifier_base import NO_OFFSET, plain_summary
-from lineal.estimators.responses import class_factors, read_labels, read_numbers, weigh_classes
+from lineal.estimators.responses import class_weights, read_labels, read_numbers, weigh_classes
+from lineal.fitting.partitioning import NeedsAllRows
 from lineal.fitting.rows import Rows
 from lineal.losses.loss import SQUARED_ERROR
 from lineal.model import LinearModel
@@ -62,15 +63,22 @@ class Code(NamedTuple):
     def problems(self, y: Any, rows: Rows, class_weight: Any = None) -> tuple[Response, Dichotomies]:
         """The response's loss is a placeholder: each member has its own."""
         if self.scheme == "ovr" and (indicators := read_indicators(y, rows, class_weight)) is not None:
+            if rows.X is None:
+                raise NeedsAllRows("A matrix of labels")
             signs, labels = np.where(indicators, np.int8(1), np.int8(-1)), np.arange(indicators.shape[1])
             response = Response(rows, signs[:, 0], SQUARED_ERROR, labels, label_dtype=indicators.dtype)
             return response, Dichotomies(signs, None)
-        classes, groups = read_labels(y, rows)
-        rows, weighed = weigh_classes(class_weight, rows, classes, groups)
-        if len(weighed) < len(groups):
-            raise ValueError("In a reduction, class_weight must be above zero for every class.")
-        code = self.book(classes, groups, rows.weights)
-        return Response(rows, groups, SQUARED_ERROR, classes), Dichotomies(code, groups)
+        response = _groups(y, rows, class_weight)
+        assert response.classes is not None
+        return response, Dichotomies(self.book(response.classes, response.y, response.rows.weights), response.y)
+
+
+def _groups(y: Any, rows: Rows, class_weight: Any) -> Response:
+    classes, groups = read_labels(y, rows)
+    rows, weighed = weigh_classes(class_weight, rows, classes, groups)
+    if len(weighed) < len(groups):
+        raise ValueError("In a reduction, class_weight must be above zero for every class.")
+    return Response(rows, groups, SQUARED_ERROR, classes)
 
 
 def read_indicators(y: Any, rows: Rows, class_weight: Any) -> Array | None:
@@ -100,6 +108,8 @@ def prepare(
         template.multi_class = "auto"
 
     def respond(y: Any, rows: Rows) -> Response:
+        if rows.is_part:
+            return _groups(y, rows, class_weight)
         found.extend(code.problems(y, rows, class_weight))
         return found[-2]
 
@@ -131,7 +141,7 @@ def fit_own(template: Any, training: Training, dichotomies: Dichotomies) -> list
     problem, source = training.problem, training.problem.source
     if source.has_offset:
         raise ValueError(NO_OFFSET)
-    totals = dichotomies.totals(source.weights)
+    totals = dichotomies.totals(training.response.rows.weights)
     is_constant = totals.min(axis=1) == 0
     blank = Rows(None, 0, None, None, n_dropped=training.response.rows.n_dropped)
     two_rows = template._response(np.arange(2), blank._replace(n_rows=2))
@@ -153,23 +163,31 @@ def fit_own(template: Any, training: Training, dichotomies: Dichotomies) -> list
             member = copy.copy(prototype)
             member.intercept_ = np.array([_constant_margin(totals[index], index)])
             return member
-        rows, labels = dichotomies.problem(index)
-        part = source.take(np.arange(source.n_rows) if rows is None else rows)
         member = copy.copy(template)
-        response = member._response(
-            labels, blank._replace(X=labels[:, None], n_rows=len(labels), weights=part.weights)
-        )
-        part = MemorySource(part.design, response.y, response.rows.weights, None, part._rows)
-        member._fit_prepared(training._replace(problem=replace(problem, source=part), response=response))
+        whole = member._response(np.arange(2), blank._replace(n_rows=2, weights=totals[index]))
+        sides = blank._replace(classes=np.arange(2), class_weights=whole.rows.class_weights)
+
+        def binary(part: MemorySource) -> MemorySource | None:
+            own = dichotomies if dichotomies.groups is None else dichotomies._replace(groups=part.y)
+            rows, labels = own.problem(index)
+            if not len(labels):
+                return None
+            part = part if rows is None else part.take(rows)
+            response = member._response(labels, sides._replace(n_rows=len(labels), weights=part.weights))
+            return part.relabelled(response.y, response.rows.weights)
+
+        taken = source.changed(binary)
+        response = whole._replace(rows=blank._replace(n_rows=taken.n_rows))
+        member._fit_prepared(training._replace(problem=replace(problem, source=taken), response=response))
         return member
 
     members: list[Any] = [None] * dichotomies.n_problems
-    if template._is_plain_logistic() and not is_constant.any():
+    if template._is_plain_logistic() and not is_constant.any() and problem.parts is None:
         strength, penalty = template._strength(), template._regularisation().build(problem)
         factors = np.ones_like(totals)
         if template.class_weight is not None:
             factors[:] = [
-                class_factors(template.class_weight, np.arange(2), np.arange(2), pair) for pair in totals
+                class_weights(template.class_weight, np.arange(2), pair) for pair in totals
             ]
         solutions = solve_small(source, dichotomies, factors, penalty.scaled(strength), template._settings())
         members = [

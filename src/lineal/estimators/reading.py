@@ -1,9 +1,11 @@
 """From the arguments of an estimator's methods to checked and encoded rows."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from lineal.estimators import reading_parts
 from lineal.fitting.problem import Problem
 from lineal.fitting.rows import Given, Rows, read_later_rows, read_training_rows
 from lineal.losses.links import ComplementaryLogLog, Log
@@ -12,6 +14,9 @@ from lineal.runtime.arrays import Array
 from lineal.runtime.errors import counted, warn
 from lineal.schema.encoded import by_column
 from lineal.schema.offsets import Offsets
+from lineal.schema.schema import Schema
+from lineal.schema.survey import Learner
+from lineal.sources.partitioned import Partitioned
 
 
 class Response(NamedTuple):
@@ -66,10 +71,13 @@ class ReadsRows:
             getattr(self, "exposure", None) if exposure is None else exposure,
         )
 
-    def _read(self, given: Given, rows: Rows, offsets: Offsets) -> tuple[Response, Array | None]:
-        """The response, and the known part of the linear predictor."""
+    def _require_y(self, rows: Rows) -> None:
         if rows.y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+
+    def _read(self, given: Given, rows: Rows, offsets: Offsets) -> tuple[Response, Array | None]:
+        """The response, and the known part of the linear predictor."""
+        self._require_y(rows)
         response = self._response(rows.y, rows)
         if given.exposure is not None and response.loss.link not in (Log(), ComplementaryLogLog()):
             raise ValueError(
@@ -94,17 +102,25 @@ class ReadsRows:
     ) -> Training:
         """Learn a schema from these rows. If more will follow (`is_part`), it has every declared level."""
         given = self._given(X, y, sample_weight, offset, exposure)
-        rows, offsets = read_training_rows(given, self.formula, self.missing)
-        response, known = self._read(given, rows._replace(classes=classes, is_part=is_part), offsets)
-        intercept = self.fit_intercept and (rows.formula is None or rows.formula.intercept)
-        exempt = self._penalty_options().exempt if is_penalised else lambda names: names
-        schema, encoded = response.rows.learn(
-            rows.learner(exempt, intercept, self.missing == "impute", is_part)
-        )
-        warn_of_dropped(rows)
-        return Training(
-            Problem.of(response.rows, schema, encoded, response.y, known, intercept), response, offsets
-        )
+        exempt = self._penalty_options().exempt if is_penalised else list
+
+        def has_intercept(rows: Rows) -> bool:
+            return self.fit_intercept and (rows.formula is None or rows.formula.intercept)
+
+        def learner(rows: Rows) -> Learner[Schema]:
+            return rows.learner(exempt, has_intercept(rows), self.missing == "impute", is_part)
+
+        if isinstance(X, Partitioned):
+            scanned, schema = reading_parts.scan(self, given, classes, learner)
+            intercept, offsets = has_intercept(scanned.response.rows), scanned.offsets
+            problem, response = reading_parts.encode(self, scanned, X, schema, "error", intercept)
+        else:
+            rows, offsets = read_training_rows(given, self.formula, self.missing)
+            response, known = self._read(given, rows._replace(classes=classes, is_part=is_part), offsets)
+            schema, encoded = response.rows.learn(learner(rows))
+            problem = Problem.of(response.rows, schema, encoded, response.y, known, has_intercept(rows))
+        warn_of_dropped(response.rows)
+        return Training(problem, response, offsets)
 
     def _training(
         self,
@@ -118,13 +134,15 @@ class ReadsRows:
     ) -> Training:
         """These rows under the fitted schema and classes."""
         schema, given = self.model_.schema, self._given(X, y, sample_weight, offset, exposure)
-        rows = read_later_rows(given, schema, self.offsets_, self.missing)
-        response, known = self._read(
-            given, rows._replace(classes=getattr(self, "classes_", None)), self.offsets_
-        )
-        rows = response.rows
-        encoded = schema.encode(rows.table, unseen, None if rows.frame is None else rows.kept)
-        problem = Problem.of(rows, schema, encoded, response.y, known, self._has_intercept, shift)
+        read = partial(read_later_rows, schema=schema, offsets=self.offsets_, missing=self.missing)
+        if isinstance(X, Partitioned):
+            scanned = reading_parts.scan_again(self, given, read)
+            problem, response = reading_parts.encode(self, scanned, X, schema, unseen, self._has_intercept)
+        else:
+            rows = read(given)._replace(classes=getattr(self, "classes_", None))
+            response, known = self._read(given, rows, self.offsets_)
+            encoded = response.rows.encoded(schema, unseen)
+            problem = Problem.of(response.rows, schema, encoded, response.y, known, self._has_intercept, shift)
         return Training(problem, response, self.offsets_)
 
     def _scored(

@@ -9,7 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from lineal.classification.decisions import matching_factors
-from lineal.estimators.responses import class_factors
+from lineal.estimators.responses import class_weights
 from lineal.runtime.arrays import Array
 
 # Parameters by which estimators of scikit-learn, imbalanced-learn and the boosting libraries rebalance.
@@ -66,5 +66,5 @@ def _declared(fitted: Any, totals: Array, data: tuple[Any, Any]) -> Array | None
     if list(used) in (["priors"], ["class_prior"]):
         return np.asarray(fitted.priors_ if hasattr(fitted, "priors_") else used.popitem()[1], np.float64)
     if list(used) == ["class_weight"] and "probability" not in settings:  # SVC calibrates its weights away.
-        return totals * class_factors(used["class_weight"], fitted.classes_, np.arange(len(totals)), totals)
+        return totals * class_weights(used["class_weight"], fitted.classes_, totals)
     return None

@@ -32,21 +32,27 @@ def read_numbers(y: Any, rows: Rows, several: bool = False) -> Array:
     return values
 
 
-def read_labels(y: Any, rows: Rows, known: Array | None = None) -> tuple[Array, Array]:
-    """The classes, and the class numbers of the kept rows. `known` fixes the classes beforehand."""
+def label_codes(y: Any, rows: Rows) -> tuple[Array, Array]:
+    """The labels that the kept rows have, and each row's place among them."""
     if is_sparse(y):
         raise ValueError("y is a sparse matrix, but class labels must be one dense column.")
     if not is_column(y) or is_plain(getattr(y, "dtype", None)):
         y = _as_vector(np.asarray(y))
     check_length(len(y), rows.n_rows, "y")
-    classes, codes = encode_labels(y, rows.kept)
+    return encode_labels(y, rows.kept)
+
+
+def read_labels(y: Any, rows: Rows, known: Array | None = None) -> tuple[Array, Array]:
+    """The classes, and the class numbers of the kept rows. `known` fixes the classes beforehand."""
+    classes, codes = label_codes(y, rows)
     if (known := rows.classes if known is None else known) is not None:
         places = {label: index for index, label in enumerate(known.tolist())}
         if strangers := [label for label in classes.tolist() if label not in places]:
             raise ValueError(
                 f"y has {listing(strangers)}, which are not among the classes {listing(known.tolist())}."
             )
-        classes, codes = known, np.array([places[label] for label in classes.tolist()])[codes]
+        numbers = np.array([places[label] for label in classes.tolist()], np.min_scalar_type(len(known)))
+        classes, codes = known, numbers[codes]
     if len(classes) < 2:
         raise ValueError(
             f"y has only one class, {listing(classes.tolist())}, among rows with weight. It needs two."
@@ -71,13 +77,10 @@ def class_loss(n_classes: int, link: Any, softmax: bool = False) -> Loss:
     return MultinomialLoss(n_classes)
 
 
-def class_factors(class_weight: Any, classes: Array, codes: Array, weights: Array | None) -> Array | None:
-    """Each row's class weight. "balanced" gives every class the same total weight."""
-    if class_weight is None:
-        return None
+def class_weights(class_weight: Any, classes: Array, totals: Array) -> Array:
+    """By class, given the weight of each one's rows. "balanced" gives every class the same total."""
     if isinstance(class_weight, str):
-        totals = np.bincount(codes, weights)
-        return (totals.sum() / (np.count_nonzero(totals) * np.where(totals > 0, totals, 1)))[codes]
+        return totals.sum() / (np.count_nonzero(totals) * np.where(totals > 0, totals, 1))
     given, labels = dict(class_weight.items()), classes.tolist()
     strangers = [label for label in given if label not in labels]
     if strangers and any(label not in given for label in labels):
@@ -87,16 +90,18 @@ def class_factors(class_weight: Any, classes: Array, codes: Array, weights: Arra
         raise ValueError(
             "class_weight must be finite, not negative, and above zero for at least two classes."
         )
-    return factors[codes]
+    return factors
 
 
 def weigh_classes(class_weight: Any, rows: Rows, classes: Array, codes: Array) -> tuple[Rows, Array]:
     """The rows with class weights applied, and the class numbers of those that still have weight."""
-    factors = class_factors(class_weight, classes, codes, rows.weights)
-    if factors is None:
+    if class_weight is None:
         return rows, codes
-    weights = factors if rows.weights is None else factors * rows.weights
-    return rows.reweighted(weights), codes if weights.all() else codes[weights > 0]
+    if (factors := rows.class_weights) is None:
+        factors = class_weights(class_weight, classes, np.bincount(codes, rows.weights, len(classes)))
+    weights = factors[codes] if rows.weights is None else factors[codes] * rows.weights
+    rows = rows._replace(class_weights=factors).reweighted(weights)
+    return rows, codes if weights.all() else codes[weights > 0]
 
 
 def _as_vector(y: Array) -> Array:

@@ -11,7 +11,7 @@ from lineal.estimators.base import Fit, Response, Training, with_parameters
 from lineal.estimators.classifiers import Logistic
 from lineal.estimators.glm import AnyFamily
 from lineal.estimators.parameters import as_count, as_grid
-from lineal.estimators.responses import class_factors, class_loss, read_labels
+from lineal.estimators.responses import class_loss, class_weights, read_labels
 from lineal.estimators.tuning import Call, Choice, CrossValidated
 from lineal.fitting.dispersion import fit_with_theta
 from lineal.fitting.folds import Adapt, Folds
@@ -21,7 +21,7 @@ from lineal.losses.loss import Loss
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
 from lineal.solvers.solution import Solution
-from lineal.sources.memory import MemorySource
+from lineal.sources.base import Source
 
 
 @with_parameters
@@ -78,8 +78,8 @@ class GLMCV(CrossValidated, AnyFamily):
             return None
 
         def with_own_theta(
-            train: MemorySource, penalty: Penalty, weakest: float
-        ) -> tuple[MemorySource, Loss]:
+            train: Source, penalty: Penalty, weakest: float
+        ) -> tuple[Source, Loss]:
             return train, fit_with_theta(
                 train, training.response.loss.link, penalty, weakest, self._settings()
             )[0]
@@ -139,11 +139,14 @@ class LogisticRegressionCV(CrossValidated, Logistic):
         classes, codes = read_labels(y, rows)  # Class weights wait for the folds: "balanced" looks at y.
         return Response(rows, codes, class_loss(len(classes), self.link), classes)
 
-    def _weighted(self, training: Training, source: MemorySource) -> MemorySource:
-        assert training.response.classes is not None
-        return source.reweighted(
-            class_factors(self.class_weight, training.response.classes, source.y, source.weights)
+    def _weighted(self, training: Training, source: Source) -> Source:
+        if self.class_weight is None or (classes := training.response.classes) is None:
+            return source
+        (totals,) = source.without_columns().reduce(
+            lambda block: [np.bincount(block.y.astype(np.intp), block.weights, len(classes))]
         )
+        factors = class_weights(self.class_weight, classes, totals)
+        return source.changed(lambda rows: rows.reweighted(factors[rows.y]))
 
     def _adapt(self, training: Training) -> Adapt:
         return lambda train, penalty, weakest: (self._weighted(training, train), training.response.loss)

@@ -6,19 +6,23 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
 from sklearn.utils import _safe_indexing
 
 from lineal.estimators.base import Fit, LinearEstimator, Training, with_parameters
 from lineal.estimators.parameters import as_count, as_grid, check_parameters
 from lineal.estimators.paths import automatic_alphas
+from lineal.estimators.splits import Splits, dealt_splits, is_count, listed_splits
 from lineal.fitting.folds import Adapt, Folds, Relearn, Relearned, Score
+from lineal.fitting.partitioning import NeedsAllRows, numbered, take_rows
 from lineal.fitting.regularisation import Regularisation
+from lineal.fitting.rows import Rows
 from lineal.fitting.selection import Curve, extended
 from lineal.runtime.arrays import Array
 from lineal.runtime.progress import progress
 from lineal.runtime.threads import own_threads
-from lineal.schema.arrays import check_length
+from lineal.schema.arrays import is_sparse
+from lineal.sources.partitioned import Partitioned
+from lineal.sources.subsets import Subset
 
 
 class Call(NamedTuple):
@@ -30,14 +34,15 @@ class Call(NamedTuple):
     offset: Any = None
     exposure: Any = None
 
-    def take(self, rows: Array) -> "Call":
-        X = self.X.tocsr() if hasattr(self.X, "tocsr") else self.X
-        return Call(
-            *(
-                part if part is None or np.isscalar(part) else _safe_indexing(part, rows)
-                for part in (X, *self[1:])
-            )
-        )
+    def take(self, rows: Subset) -> "Call":
+        return Call._make(some_rows(part, rows) for part in self)
+
+
+def some_rows(values: Any, rows: Subset) -> Any:
+    """Of anything with rows that scikit-learn knows, or that comes in parts. Other values stay."""
+    if isinstance(values, Partitioned) or is_sparse(values):
+        return take_rows(values, rows)
+    return values if values is None or np.isscalar(values) else _safe_indexing(values, rows)
 
 
 class Choice(NamedTuple):
@@ -85,14 +90,14 @@ class CrossValidated(LinearEstimator):
     def _relearn(self, training: Training, call: Call) -> Relearn | None:
         """Knots, scales and imputed means must not come from held-out rows."""
         formula = training.response.rows.formula
-        if self.missing != "impute" and not (formula and formula.learns_from_values):
+        if call.X is None or not (self.missing == "impute" or (formula and formula.learns_from_values)):
             return None
         if not getattr(self, "refit", True):
             raise ValueError(
                 "refit=False averages the folds' coefficients, but here each fold has columns of its own."
             )
 
-        def relearn(train: Array, test: Array) -> Relearned:
+        def relearn(train: Subset, test: Subset) -> Relearned:
             own = self._prepare(*call.take(train), is_penalised=True, classes=training.response.classes)
             model, loss = copy.copy(self), own.response.loss
             outputs = max(loss.n_outputs, own.problem.source.n_targets)
@@ -107,6 +112,8 @@ class CrossValidated(LinearEstimator):
 
     def _fit_tuned(self, call: Call, groups: Any) -> Self:
         check_parameters(self)
+        if isinstance(call.X, Partitioned) and (self.scoring or getattr(self, "store_cv_results", False)):
+            raise NeedsAllRows("scoring=" if self.scoring else "store_cv_results")
         with own_threads(self.n_jobs):
             training = self._prepare(*call, is_penalised=True)
             with training.problem.naming_bad_values():
@@ -118,9 +125,9 @@ class CrossValidated(LinearEstimator):
         penalties = [candidate.build(problem) for candidate in candidates]
         grids = [self._grid(training, candidate) for candidate in candidates]
         score = None if self.scoring is None else self._score(training, call, training)
-        splits = self._splits(training, call, groups)
-        hooks = self._adapt(training), score, self._relearn(training, call)
-        folds = Folds(problem, response.loss, self._settings(), splits, response.rows.kept, *hooks)
+        relearn = self._relearn(training, call)
+        splits = self._splits(training, groups, relearn is not None)
+        folds = Folds(problem, response.loss, self._settings(), *splits, self._adapt(training), score, relearn)
         folds.share_moments(penalties[-1], len(grids[-1][0]))
         curves = []
         with progress("Cross-validating", self.verbose) as bar:
@@ -162,23 +169,22 @@ class CrossValidated(LinearEstimator):
             choice.stacked("fold_errors")[several],
         )
 
-    def _splits(self, training: Training, call: Call, groups: Any) -> Any:
-        rows, y = training.response.rows, training.response.y
-        is_stratified = training.response.classes is not None
-        if groups is not None:
-            check_length(len(groups), rows.n_rows, "groups")
-        is_count = self.cv is None or isinstance(self.cv, int | np.integer)
-        if is_count and not is_stratified and training.response.loss.can_separate:
-            # Sorted rows could otherwise leave a fold without any event to learn from.
-            has_event = (y > 0).view(np.uint8)
-            if is_stratified := bool(np.bincount(has_event, minlength=2).min() >= (self.cv or 5)):
-                y = has_event
-        if groups is not None and is_count:
-            # A plain K-fold would ignore the groups, and leak between the rows of one.
-            splitter = (StratifiedGroupKFold if is_stratified else GroupKFold)(self.cv or 5)
-        else:
-            splitter = check_cv(self.cv, np.arange(2) if is_stratified else None, classifier=is_stratified)
-        return splitter.split(rows.X, rows.spread(y), groups)
+    def _splits(self, training: Training, groups: Any, relearns: bool) -> tuple[Splits, Array | None]:
+        """By the rows' numbers in X; and the numbers of those that are kept, unless that is all."""
+        response, rows, source = training.response, training.response.rows, training.problem.source
+        is_stratified = response.classes is not None
+        # Sorted rows could otherwise leave a fold without any event to learn from.
+        is_by_event = is_count(self.cv) and not is_stratified and response.loss.can_separate
+        if training.problem.parts is not None:
+            n_rows = rows.n_rows if relearns else source.n_rows
+            if splits := dealt_splits(self.cv, n_rows, groups, is_stratified or is_by_event):
+                return splits, None
+            rows = rows._replace(X=None, kept=rows.parts and numbered(rows.X, rows.parts.gather(Rows.places)))
+        y = np.concatenate(source.without_columns().reduce(lambda block: [[block.y]])[0])
+        if is_by_event and np.bincount(y > 0, minlength=2).min() >= (self.cv or 5):
+            y, is_stratified = y > 0, True
+        y = y.astype(np.int32) if is_stratified else y
+        return listed_splits(self.cv, rows.X, rows.spread(y), groups, is_stratified), rows.kept
 
     def _score(self, training: Training, call: Call, whole: Training) -> Score:
         """A scikit-learn scorer's scores, negated. `training` is the whole, or a fold's own."""
@@ -191,7 +197,7 @@ class CrossValidated(LinearEstimator):
             y=used.y, sample_weight=None if used.weights is None else used.spread(used.weights)
         )
 
-        def score(rows: Array, coefs: Array) -> Array:
+        def score(rows: Subset, coefs: Array) -> Array:
             held_out, model = call.take(rows), copy.copy(self)
             weights = (
                 {} if np.ndim(held_out.sample_weight) == 0 else {"sample_weight": held_out.sample_weight}

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,12 +22,13 @@ from lineal.runtime.progress import Bar
 from lineal.runtime.threads import parallel_map
 from lineal.solvers.least_squares import Moments, response_centre
 from lineal.solvers.objective import Objective
-from lineal.sources.memory import MemorySource
+from lineal.sources.base import Source
+from lineal.sources.subsets import Dealt, Subset
 
 # From the rows to be fitted, the penalty and its weakest strength: those rows as reweighted, and their loss.
-Adapt = Callable[[MemorySource, Penalty, float], tuple[MemorySource, Loss]]
+Adapt = Callable[[Source, Penalty, float], tuple[Source, Loss]]
 # From the held-out rows' numbers in X and the coefficients by strength: errors.
-Score = Callable[[Array, Array], Array]
+Score = Callable[[Subset, Array], Array]
 
 
 class Relearned(NamedTuple):
@@ -38,15 +39,15 @@ class Relearned(NamedTuple):
     score: Score | None
 
 
-Relearn = Callable[[Array, Array], Relearned]  # From the numbers in X of the training and held-out rows.
+Relearn = Callable[[Subset, Subset], Relearned]  # From the numbers in X of the training and held-out rows.
 
 _SHARED_PASS = 4e6  # A pass this costly keeps all cores busy by itself.
 
 
 @dataclass
 class _Fold:
-    train: Array
-    test: Array
+    train: Subset
+    test: Subset
     train_moments: Moments | None = None
     test_moments: Moments | None = None
     loss: Loss | None = None
@@ -61,7 +62,7 @@ class Folds:
         problem: Problem,
         loss: Loss,
         settings: Settings,
-        splits: Iterable[tuple[Array, Array]],
+        splits: Iterable[tuple[Subset, Subset]],
         kept: Array | None,
         adapt: Adapt | None = None,
         score: Score | None = None,
@@ -70,7 +71,7 @@ class Folds:
         self._problem, self._loss, self._settings = problem, loss, settings
         self._kept, self._adapt, self._score, self._relearn = kept, adapt, score, relearn
         self._folds = [_Fold(_among(kept, train), _among(kept, test)) for train, test in splits]
-        if not self._folds or not all(len(fold.train) and len(fold.test) for fold in self._folds):
+        if not self._folds or not all(fold.train.size and fold.test.size for fold in self._folds):
             raise ValueError(
                 "cv must give at least one split, each with training and test rows of positive weight."
             )
@@ -91,7 +92,9 @@ class Folds:
         ):
             return
         centre = response_centre(source)
-        parts = [Moments.of(source.take(fold.test), skip, centre) for fold in folds]
+        parts = source.over_subsets(
+            [fold.test for fold in folds], lambda rows: Moments.of(rows, skip, centre).detached()
+        )
         # Sums of the other parts, since the total less one part could cancel.
         before, after = _running_sums(parts), _running_sums(parts[::-1])[::-1]
         for index, fold in enumerate(folds):
@@ -151,7 +154,7 @@ class Folds:
         errors = self._score(rows, stacked) if self._score else self._deviance(fold, loss, stacked)
         return errors, stacked if keep_coefs else stacked[:, :0]
 
-    def _in_x(self, rows: Array) -> Array:
+    def _in_x(self, rows: Subset) -> Subset:
         return rows if self._kept is None else self._kept[rows]
 
     def _deviance(self, fold: _Fold, loss: Loss, coefs: Array) -> Array:
@@ -169,8 +172,10 @@ class Folds:
         return np.array([self._problem.from_user(np.pad(w, ((0, 1), (0, 0)))[picks], b) for w, b in fits])
 
 
-def _among(kept: Array | None, rows: Array) -> Array:
+def _among(kept: Array | None, rows: Subset) -> Subset:
     """The places, among the kept rows, of those of `rows` that are kept."""
+    if isinstance(rows, Dealt):
+        return rows
     rows = np.asarray(rows)
     rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.intp, copy=False)
     if kept is None:
@@ -180,7 +185,10 @@ def _among(kept: Array | None, rows: Array) -> Array:
 
 
 def _is_partition(folds: Sequence[_Fold], n_rows: int) -> bool:
-    def covers_once(*parts: Array) -> bool:
+    if isinstance(folds[0].test, Dealt):
+        return True
+
+    def covers_once(*parts: Any) -> bool:
         is_seen = np.zeros(n_rows, bool)
         for part in parts:
             is_seen[part] = True
@@ -192,4 +200,4 @@ def _is_partition(folds: Sequence[_Fold], n_rows: int) -> bool:
 
 
 def _running_sums(parts: Sequence[Moments]) -> list[Moments]:
-    return list(accumulate(parts, Moments.plus))
+    return list(accumulate(parts, Moments.__add__))

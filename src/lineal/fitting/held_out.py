@@ -24,10 +24,14 @@ def mean_deviance(test: Source, loss: Loss, coefs: Array) -> Array:
 
 def predicted_deviance(train: Problem, test: Problem, loss: Loss, coefs: Array) -> Array:
     """The same through prediction, for rows that may hold levels that `train` has no columns for."""
-    block, totals = test.source.load(), []
-    for slopes, intercept in map(train.to_user, coefs):
-        totals.append(_deviance(block, loss, np.asfortranarray(test.encoded.times(slopes) + intercept)))
-    return np.array(totals) / test.source.total_weight
+    fits = [train.to_user(coef) for coef in coefs]
+
+    def task(part: Problem) -> tuple[Array]:
+        block, kept = part.source.load(), slice(None) if part.kept is None else part.kept
+        etas = (np.asfortranarray(part.encoded.times(slopes)[kept] + intercept) for slopes, intercept in fits)
+        return (np.array([_deviance(block, loss, eta) for eta in etas]),)
+
+    return test.sum(task)[0] / test.source.total_weight
 
 
 def _deviance(block: Block, loss: Loss, eta: Array) -> float:

@@ -1,38 +1,54 @@
 """A problem: the user's data as a source of rows, and the way back to the user's coefficients."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lineal.design.base import Design, rough_shift, typical_rows
+from lineal.design.base import SHIFT_SAMPLE, Design, rough_shift, typical_rows
 from lineal.design.dense import Dense
 from lineal.design.table import Table
+from lineal.fitting.partitioning import joined
 from lineal.fitting.rows import Rows
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import NonFiniteError
 from lineal.schema.encoded import Encoded
 from lineal.schema.schema import Schema
 from lineal.sources.memory import MemorySource
+from lineal.sources.parted import PartedSource
+from lineal.sources.partitioned import Partitioned
+
+
+class EncodedPart(NamedTuple):
+    """What is kept of one part of the rows: the arguments of `Problem.of` that differ between parts."""
+
+    rows: Rows
+    encoded: Encoded
+    y: Array
+    offset: Array | None
 
 
 @dataclass(frozen=True)
 class Problem:
-    """`order` gives, for each column of the design but the constant, its place in the schema."""
+    """`order` gives, for each column of the design but the constant, its place in the schema.
+
+    If the rows come in `parts`, each is a problem of its own, which holds `encoded` and `kept`.
+    """
 
     schema: Schema
-    encoded: Encoded
-    source: MemorySource
+    encoded: Any
+    source: Any
     order: Array | slice
     kept: Array | None
+    parts: Partitioned | None = None
 
     @classmethod
     def of(
         cls,
         rows: Rows,
-        schema: Schema,
+        schema: Any,
         encoded: Encoded,
         y: Array,
         offset: Array | None = None,
@@ -42,12 +58,50 @@ class Problem:
         """`y` and `offset` hold the kept rows. `encoded` holds those, or all."""
         kept = rows.kept if encoded.n_rows > len(y) else None
         if shift is None:
-            shift = np.zeros(encoded.numbers.shape[1] + 1)
-            if intercept:
-                typical = typical_rows(len(y), rows.weights)
-                shift[:-1] = _shift(encoded.numbers[typical if kept is None else kept[typical]])
+            shift = _shift(_typical(rows, encoded, y, SHIFT_SAMPLE * intercept))
         design, order = _design(encoded, shift[-encoded.numbers.shape[1] - 1 :], float(intercept))
         return cls(schema, encoded, MemorySource(design, y, rows.weights, offset, kept), order, kept)
+
+    @classmethod
+    def of_parts(cls, stored: Partitioned, schema: Schema, intercept: bool) -> "Problem":
+        count = min(SHIFT_SAMPLE, -(-4 * SHIFT_SAMPLE // stored.count))
+
+        def describe(part: EncodedPart) -> tuple[int, float, Any]:
+            size, weights = len(part.y), part.rows.weights
+            return size, size if weights is None else weights.sum(), _typical(*part[:3], count)
+
+        facts = stored.gather(describe)
+        present = [each for each in facts if each is not None]
+        typical = joined([sample for _, _, sample in present])
+        shares = np.concatenate([np.full(rows.shape[0], weight / rows.shape[0]) for _, weight, rows in present])
+        shift = _shift(typical[typical_rows(len(shares), shares)][: SHIFT_SAMPLE * intercept])
+
+        def problem(part: EncodedPart) -> "Problem":
+            return cls.of(part.rows, None, part.encoded, part.y, part.offset, intercept, shift)
+
+        def few(part: "Problem") -> tuple[MemorySource, Array | slice]:
+            return part.source.take(np.arange(min(part.source.n_rows, SHIFT_SAMPLE)), copy=True), part.order
+
+        problems = stored.map(problem).keep_if_free()
+        ((like, order),) = problems.only([int(np.argmax([each is not None for each in facts]))]).gather(few)
+        sources = problems.map(lambda part: part.source).keep_if_free()
+        sources.sizes = [each[0] if each else 0 for each in facts]
+        source = PartedSource(sources, like, float(sum(weight for _, weight, _ in present)))
+        return cls(schema, None, source, order, None, problems)
+
+    def sum(self, task: Callable[["Problem"], Sequence[Any]]) -> list[Any]:
+        """As `Source.reduce`, for a task that needs the encoded rows."""
+        return list(task(self)) if self.parts is None else self.parts.sum(task)
+
+    def check_finite(self, is_suspect: bool = False) -> None:
+        names = self.schema.coefficient_names
+
+        def task(part: Problem) -> tuple[()]:
+            if is_suspect or not np.isfinite(part.encoded.numbers.sum()):
+                part.encoded.check_finite(names, part.kept)
+            return ()
+
+        self.sum(task)
 
     def to_user(self, coef: Array) -> tuple[Array, Array]:
         """The slopes and the intercepts, from the design's coefficients. Columns are outputs."""
@@ -78,7 +132,7 @@ class Problem:
             yield
         except NonFiniteError:
             try:
-                self.encoded.check_finite(self.schema.coefficient_names, self.kept)
+                self.check_finite(is_suspect=True)
             except ValueError as error:
                 raise error from None
             raise ValueError(
@@ -86,10 +140,20 @@ class Problem:
             ) from None
 
 
+def _typical(rows: Rows, encoded: Encoded, y: Array, count: int) -> Any:
+    """Up to `count` rows of the numbers."""
+    places = typical_rows(len(y), rows.weights)[:: SHIFT_SAMPLE // count] if count else np.arange(0)
+    return encoded.numbers[rows.kept[places] if rows.kept is not None and encoded.n_rows > len(y) else places]
+
+
 def _shift(sample: Any) -> Array:
+    """Of no rows, zeros."""
+    shift = np.zeros(sample.shape[1] + 1)
+    if not sample.shape[0]:
+        return shift
     if isinstance(sample, np.ndarray):
-        return rough_shift(sample)
-    shift = np.zeros(sample.shape[1])
+        shift[:-1] = rough_shift(sample)
+        return shift
     columns, counts = np.unique(sample.indices, return_counts=True)
     if len(full := columns[counts >= sample.shape[0]]):
         shift[full] = rough_shift(sample[:, full].toarray(), far=100)

@@ -29,6 +29,13 @@ class Given(NamedTuple):
     exposure: Any = None
 
 
+class NoRowsError(ValueError):
+    """Not one row counts. That is no fault in a single part of the rows."""
+
+    n_dropped = 0
+    gaps: tuple[tuple[Any, int], ...] = ()
+
+
 class Rows(NamedTuple):
     """X as given, and which of its rows take part: the complete ones whose weight is not zero."""
 
@@ -44,6 +51,8 @@ class Rows(NamedTuple):
     gaps: tuple[tuple[Any, int], ...] = ()  # How many rows each column caused to be dropped.
     classes: Array | None = None  # If they are known beforehand.
     is_part: bool = False  # Whether the model rests on other rows too, so that y may be constant here.
+    class_weights: Array | None = None  # By class, once they are worked out.
+    parts: Any = None  # If X is `Partitioned`: the `Rows` of each part, without X and y.
 
     @classmethod
     def of(cls, X: Any, sample_weight: Any = None) -> "Rows":
@@ -63,8 +72,13 @@ class Rows(NamedTuple):
             return self
         if weights is None or weights.all():
             return self._replace(weights=weights)
-        kept = np.flatnonzero(weights)
+        if not len(kept := np.flatnonzero(weights)):
+            raise NoRowsError("Every class weight of these rows is zero, so there are none to fit.")
         return self._replace(kept=kept if self.kept is None else self.kept[kept], weights=weights[kept])
+
+    def places(self) -> Array:
+        """Of the kept rows."""
+        return np.arange(self.n_rows) if self.kept is None else self.kept
 
     def spread(self, values: Array) -> Array:
         """From the kept rows to all, with zero for the others."""
@@ -73,6 +87,10 @@ class Rows(NamedTuple):
         result = np.zeros((self.n_rows, *values.shape[1:]), values.dtype)
         result[self.kept] = values
         return result
+
+    def encoded(self, schema: Schema, unseen: str) -> Encoded:
+        """The kept rows of a frame, or all of a matrix, which is then not copied."""
+        return schema.encode(self.table, unseen, None if self.frame is None else self.kept)
 
     def part(self) -> Part:
         assert self.frame is not None
@@ -99,7 +117,7 @@ class Rows(NamedTuple):
         return schema, schema.encode_training(part)
 
 
-def read_training_rows(given: Given, formula: str | None, missing: str) -> tuple[Rows, Offsets]:
+def read_training_rows(given: Given, formula: str | Formula | None, missing: str) -> tuple[Rows, Offsets]:
     rows, offsets = Rows.of(given.X), Offsets.of(given.offset, given.exposure)
     if rows.frame is None and formula is not None:
         raise ValueError("With a formula, X must be a data frame.")
@@ -112,7 +130,7 @@ def read_training_rows(given: Given, formula: str | None, missing: str) -> tuple
         if formula is None:
             rows = rows._replace(columns=[name for name in table.names if name not in reserved])
         else:
-            parsed = parse(formula, table, reserved)
+            parsed = parse(formula, table, reserved) if isinstance(formula, str) else formula
             rows = rows._replace(columns=parsed.columns, formula=parsed)
             response, offsets = parsed.response, offsets._replace(term=parsed.offset)
     return _completed(rows, given, response, offsets, missing), offsets
@@ -146,6 +164,8 @@ def _completed(rows: Rows, given: Given, response: Response | None, offsets: Off
             weights = None if weights is None else per_row(weights, rows.n_rows, weights_name)
             rows = _without(rows, gaps, weights)
             weights = weights if weights is None or rows.kept is None else weights[rows.kept]
+    if weights is not None and not per_row(weights, rows.n_rows - rows.n_dropped, weights_name).any():
+        raise _no_rows("Every sample weight is zero, so there are no rows to fit.", rows.n_dropped, rows.gaps)
     rows = rows.reweighted(as_weights(weights, rows.n_rows - rows.n_dropped, weights_name))
     if missing == "error" and rows.frame is not None and (rows.formula or response):
         check_complete(rows.frame.take(rows.kept), names)  # Else the first pass of the fit finds them.
@@ -158,11 +178,18 @@ def _without(rows: Rows, gaps: dict[Any, Array], weights: Array | None) -> Rows:
     counts = tuple((name, count) for name, each in gaps.items() if (count := int(each.sum())))
     kept = np.flatnonzero(~any_of(gaps.values(), rows.n_rows))
     if not len(kept):
-        raise ValueError(
+        message = (
             f"No row is complete: values are missing in {by_column(counts)}. "
             "Leave such columns out, or pass missing='impute'."
         )
+        raise _no_rows(message, rows.n_rows, counts)
     return rows._replace(kept=kept, n_dropped=rows.n_rows - len(kept), gaps=counts) if counts else rows
+
+
+def _no_rows(message: str, n_dropped: int, gaps: tuple[tuple[Any, int], ...]) -> NoRowsError:
+    error = NoRowsError(message)
+    error.n_dropped, error.gaps = n_dropped, gaps
+    return error
 
 
 def _response_values(rows: Rows, y: Any, response: Response | None) -> Any:

@@ -20,10 +20,10 @@ COVARIANCES = ("classical", *sandwich.LEVERAGE_POWERS)
 
 @dataclass(frozen=True)
 class Errors:
-    """Which covariance is wanted. `clusters` maps the name of each grouping to its rows' cluster numbers."""
+    """Which covariance is wanted. `clusters` counts those of each grouping; the rows' tags number them."""
 
     kind: str = "classical"
-    clusters: Mapping[Any, Array] = field(default_factory=dict)
+    clusters: Mapping[Any, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.kind not in COVARIANCES:
@@ -82,7 +82,7 @@ def _covariance(fitted: Fitted, information: Information, measures: Measures, er
         root, diagonal = root * np.sqrt(measures.dispersion), inverse.leading**2 * measures.dispersion
     else:
         if errors.clusters:
-            counts = {key: int(codes.max()) + 1 for key, codes in errors.clusters.items()}
+            counts = errors.clusters
             name += ", clustered by " + " and ".join(f"{key} ({count:,})" for key, count in counts.items())
             factor = (n_obs - 1) / df_residual if errors.kind == "HC1" else None
             df = min(counts.values()) - 1

@@ -19,7 +19,6 @@ _MAX_ENTRIES = 250_000_000  # Of all the resamples' estimates together: 2 GB.
 def bootstrap(
     fitted: Fitted,
     refit: Callable[[MemorySource], Solution],
-    clusters: Array | None,
     n_resamples: int,
     level: float,
     seed: Any,
@@ -32,7 +31,7 @@ def bootstrap(
 
     def resample(random: np.random.Generator) -> Array:
         try:
-            solution = refit(fitted.problem.source.reweighted(_draw(fitted, clusters, random)))
+            solution = refit(fitted.problem.source.reweighted(_draw(fitted, random)))
         except ValueError:  # As when no event was drawn.
             return unknown
         return _estimates(fitted, solution)
@@ -67,9 +66,10 @@ def _estimates(fitted: Fitted, solution: Solution) -> Array:
     return by_output.ravel()
 
 
-def _draw(fitted: Fitted, clusters: Array | None, random: np.random.Generator) -> Array:
+def _draw(fitted: Fitted, random: np.random.Generator) -> Array:
     """The factor by which each row's weight is multiplied."""
-    weights = fitted.problem.source.weights
+    weights, tags = fitted.problem.source.weights, fitted.problem.source.tags
+    clusters = None if tags is None else tags[:, 0]
     if clusters is None and fitted.weights_are_counts and weights is not None:
         return random.multinomial(max(1, round(weights.sum())), weights / weights.sum()) / weights
     count = fitted.source.n_rows if clusters is None else int(clusters.max()) + 1

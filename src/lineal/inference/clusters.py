@@ -1,51 +1,92 @@
 """Reading `cluster=`: names of columns, or one label per row."""
 
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from lineal.fitting.partitioning import first_of
 from lineal.fitting.rows import Rows
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import counted, listing
 from lineal.schema.arrays import check_length
+from lineal.schema.columns import Labelled
+from lineal.schema.factors import Factor, Tally
 from lineal.schema.frames import Frame, is_frame
+from lineal.sources.partitioned import Partitioned
 
 _MAX_GROUPINGS = 3
 
 
-def read_clusters(given: Any, rows: Rows) -> dict[Any, Array]:
-    """For each grouping, the cluster of every kept row, numbered from zero without gaps."""
-    frame, names = Frame.of(rows.X) if is_frame(rows.X) else None, [given]
+class Clusters(NamedTuple):
+    """How many each grouping has. `tags` number each kept row's cluster from zero, with a column per grouping."""
+
+    counts: dict[Any, int]
+    tags: Any
+
+
+def read_clusters(given: Any, rows: Rows) -> Clusters:
+    names = [given] if isinstance(given, str) else None
     if isinstance(given, list | tuple) and len(given) <= _MAX_GROUPINGS and len(given) != rows.n_rows:
         names = list(given)
-    elif not isinstance(given, str):
+    holder = given if names is None else rows.X
+    if rows.parts is not None:
+        return _of_parts(holder.map(partial(_groupings, names)).keep(), rows.parts)
+    counts, codes = {}, []
+    for name, column in _on_kept_rows(rows, _groupings(names, holder)).items():
+        tally = Tally.of(column, None)
+        counts[name] = _count(name, tally)
+        codes.append(((tally.totals > 0).cumsum() - 1)[column.codes])
+    return Clusters(counts, np.column_stack(codes))
+
+
+def _of_parts(groupings: Partitioned, rows: Partitioned) -> Clusters:
+    kept = rows.map(_on_kept_rows, groupings)
+    names = first_of(kept, list)
+    tallies = kept.sum(lambda columns: [Tally.of(column, None) for column in columns.values()])
+    counts = {name: _count(name, tally) for name, tally in zip(names, tallies, strict=True)}
+    factors = [Factor.learn(name, tally, False) for name, tally in zip(names, tallies, strict=True)]
+
+    def tags(columns: dict[Any, Labelled]) -> Array:
+        return np.column_stack([each.look_up(columns[each.name])[columns[each.name].codes] for each in factors])
+
+    return Clusters(counts, kept.map(tags).keep())
+
+
+def _groupings(names: list[Any] | None, holder: Any) -> dict[Any, Labelled]:
+    """The named columns; without names, all that `holder` has."""
+    if names is None and not is_frame(holder):
         import pandas
 
-        if not is_frame(given) and np.ndim(given) != 1:
+        if np.ndim(holder) != 1:
             raise ValueError("cluster must be the name of a column, a list of names, or one label per row.")
-        if not is_frame(given):
-            given = pandas.DataFrame({getattr(given, "name", None) or "cluster": np.asarray(given)})
-        frame = Frame.of(given)
-        names = frame.names
-        check_length(frame.n_rows, rows.n_rows, "cluster")
+        holder = pandas.DataFrame({getattr(holder, "name", None) or "cluster": np.asarray(holder)})
+    frame = Frame.of(holder) if is_frame(holder) else None
+    names = frame.names if names is None and frame else names or []
     if not 1 <= len(names) <= _MAX_GROUPINGS:
         raise ValueError(f"cluster takes 1 to {_MAX_GROUPINGS} columns.")
     if frame is None or not set(names) <= set(frame.names):
         raise ValueError(
             f"cluster names {listing(names)}, which X must have as columns. Or give one label per row."
         )
-    return {name: _numbered(frame.take(rows.kept), name) for name in names}
+    return {name: frame.labelled(name) for name in names}
 
 
-def _numbered(frame: Frame, name: Any) -> Array:
-    codes = frame.labelled(name).codes
-    if missing := int(np.count_nonzero(codes < 0)):
+def _on_kept_rows(rows: Rows, groupings: dict[Any, Labelled]) -> dict[Any, Labelled]:
+    for column in groupings.values():
+        check_length(len(column.codes), rows.n_rows, "cluster")
+    if rows.kept is None:
+        return groupings
+    return {name: column._replace(codes=column.codes[rows.kept]) for name, column in groupings.items()}
+
+
+def _count(name: Any, tally: Tally) -> int:
+    if tally.n_missing:
         raise ValueError(
-            f"The cluster {name!r} is missing in {counted(missing, 'row')}. Fill or drop those rows."
+            f"The cluster {name!r} is missing in {counted(tally.n_missing, 'row')}. Fill or drop those rows."
         )
-    is_present = np.bincount(codes) > 0
-    if np.count_nonzero(is_present) < 2:
+    if (count := int(np.count_nonzero(tally.totals))) < 2:
         raise ValueError(
             f"{name!r} puts all rows in one cluster. There must be at least two, and better thirty."
         )
-    return (is_present.cumsum() - 1)[codes]
+    return count

@@ -15,7 +15,6 @@ from lineal.runtime.threads import spans
 from lineal.solvers.hessian import Hessian
 from lineal.solvers.objective import gram_product
 from lineal.sources.base import Block
-from lineal.sources.memory import MemorySource
 
 LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
 _TILE = 2_000_000
@@ -73,16 +72,16 @@ def by_row(
 
 
 def by_cluster(
-    fitted: Fitted, inverse: Inverse, groupings: Sequence[Array], factor: float | None
+    fitted: Fitted, inverse: Inverse, counts: Sequence[int], factor: float | None
 ) -> Sandwich:
-    """Each grouping numbers the clusters of the rows from zero. Several combine by inclusion and exclusion.
+    """The rows' tags number their clusters, of which each grouping has `counts`. Several combine by inclusion and exclusion.
 
     Unless `factor` is None, the part of G clusters is multiplied by it and by `G / (G - 1)`.
     """
     sums, factors = [], []
-    for size in range(1, len(groupings) + 1):
-        for chosen in itertools.combinations(groupings, size):
-            sums.append(_cluster_sums(fitted, _crossed(chosen)))
+    for size in range(1, len(counts) + 1):
+        for chosen in itertools.combinations(range(len(counts)), size):
+            sums.append(_cluster_sums(fitted, list(chosen), [counts[index] for index in chosen]))
             count = sums[-1].shape[0]
             correction = 1.0 if factor is None else factor * count / (count - 1)
             factors.append(np.full(count, correction if size % 2 else -correction))
@@ -105,22 +104,23 @@ def by_cluster(
     return Sandwich(partner, np.zeros(len(root)), (own, weights) if inverse.leading.any() else None)
 
 
-def _crossed(groupings: Sequence[Array]) -> Array:
-    codes = groupings[0]
-    for other in groupings[1:]:
-        codes = np.unique(codes.astype(np.int64) * (int(other.max()) + 1) + other, return_inverse=True)[1]
-    return codes
+def _cluster_sums(fitted: Fitted, groupings: list[int], counts: list[int]) -> Any:
+    """A sparse matrix of the scores of each cluster in the crossing of some groupings."""
 
+    def keys(block: Block) -> Array:
+        assert block.tags is not None
+        return np.ravel_multi_index(tuple(block.tags.T[groupings]), counts)
 
-def _cluster_sums(fitted: Fitted, codes: Array) -> Any:
-    """A sparse matrix of each cluster's scores."""
-    rows, count = fitted.source.load(), int(codes.max()) + 1
-    # The clusters travel with their rows, as a second column of y.
-    source = MemorySource(rows.design, np.column_stack([rows.y, codes]), rows.weights, rows.offset)
+    source, present = fitted.source, None
+    if len(groupings) > 1:
+        (found,) = source.without_columns().reduce(lambda block: [[np.unique(keys(block))]])
+        present = np.unique(np.concatenate(found))
+    count = counts[0] if present is None else len(present)
 
     def task(block: Block) -> tuple[Any]:
-        slope = fitted.evaluate(block._replace(y=np.ascontiguousarray(block.y[:, 0])))[1]
-        places = block.y[:, 1].astype(np.int32), np.arange(len(slope), dtype=np.int32)
+        slope = fitted.evaluate(block)[1]
+        codes = keys(block) if present is None else np.searchsorted(present, keys(block))
+        places = codes.astype(np.int32), np.arange(len(slope), dtype=np.int32)
         values = block.design.unshifted()
         parts = [
             sparse.csr_array((each, places), shape=(count, len(slope))) @ values
@@ -128,4 +128,4 @@ def _cluster_sums(fitted: Fitted, codes: Array) -> Any:
         ]
         return (sparse.hstack(parts, format="csr"),)
 
-    return source.reduce(task, count * min(len(fitted.coef), 100), 20 * rows.design.row_cost)[0]
+    return source.reduce(task, count * min(len(fitted.coef), 100), 20 * source.design.row_cost)[0]

@@ -64,6 +64,10 @@ class Partitioned(ABC):
         """The rows of each part. Whoever knows them already may set this, which saves a pass."""
         return [size or 0 for size in self.gather(lambda part: int(part.shape[0]))]
 
+    @property
+    def knows_sizes(self) -> bool:
+        return "sizes" in vars(self)
+
     def places(self, rows: Subset) -> "Partitioned":
         """For each part, the places of those of `rows` that it holds."""
         edges = [0, *accumulate(self.sizes)]
@@ -81,7 +85,8 @@ class Partitioned(ABC):
 
     def _spilled(self, pieces: Sequence[Callable[[], Any]]) -> "LocalParts":
         """In a scratch file. If the disk has no room for a part, its piece computes it every time."""
-        stored = self.gather(Scratch().store)
+        scratch = Scratch()
+        stored = self._fold(lambda part: [scratch.store(part)], list.__add__)
         return LocalParts([kept or piece for kept, piece in zip(stored, pieces, strict=True)])
 
     def __getstate__(self) -> dict[str, Any]:

@@ -20,18 +20,23 @@ class Dealt(NamedTuple):
     seed: int | None = None
     others: bool = False
 
-    def within(self, start: int, stop: int) -> Array:
-        """The places of its rows among those from `start` to `stop`."""
-        numbers = np.arange(start, stop)
+    @property
+    def size(self) -> int:
+        """To within a row."""
+        return self.n_rows * (self.n_hands - 1 if self.others else 1) // self.n_hands
+
+    def holds(self, numbers: Array) -> Array:
         if self.seed is None:
             size, longer = divmod(self.n_rows, self.n_hands)
             first, last = (hand * size + min(hand, longer) for hand in (self.hand, self.hand + 1))
-            is_ours = (first <= numbers) & (numbers < last)
-        else:
-            runs, places = np.divmod(numbers, self.n_hands)
-            turns = (scrambled(runs, self.seed) % np.uint64(self.n_hands)).astype(np.intp)
-            is_ours = (places + turns) % self.n_hands == self.hand
-        return np.flatnonzero(is_ours != self.others)
+            return ((first <= numbers) & (numbers < last)) != self.others
+        runs, places = np.divmod(numbers, self.n_hands)
+        turns = (scrambled(runs, self.seed) % np.uint64(self.n_hands)).astype(np.intp)
+        return ((places + turns) % self.n_hands == self.hand) != self.others
+
+    def within(self, start: int, stop: int) -> Array:
+        """The places of its rows among those from `start` to `stop`."""
+        return np.flatnonzero(self.holds(np.arange(start, stop)))
 
 
 Subset: TypeAlias = Array | Dealt

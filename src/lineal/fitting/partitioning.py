@@ -1,0 +1,155 @@
+"""Files, lazy frames and Dask collections as parts, with whatever else there is one of per row."""
+
+import os
+import sys
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from lineal.runtime.arrays import Array
+from lineal.schema.arrays import check_length, check_shape, is_any, is_sparse
+from lineal.sources.partitioned import LocalParts, Partitioned
+from lineal.sources.subsets import Subset
+
+_files_on_cluster = ContextVar("files_on_cluster", default=False)
+
+
+class NeedsAllRows(Exception):
+    """What was asked is no sum over parts. The rows get loaded, and it is asked again."""
+
+
+def is_dask(value: Any) -> bool:
+    return type(value).__module__.startswith("dask.") and hasattr(value, "to_delayed")
+
+
+def is_stored(value: Any) -> bool:
+    """Whether this stands for a table that has yet to be read."""
+    files = sys.modules.get("lineal.tables.parts")
+    return isinstance(value, (str, os.PathLike, files.Parts if files else ())) or is_any(
+        value, polars="LazyFrame"
+    )
+
+
+@contextmanager
+def files_on_cluster() -> Iterator[None]:
+    """Within this, Dask's workers read large files. They must see them under the same paths."""
+    token = _files_on_cluster.set(True)
+    try:
+        yield
+    finally:
+        _files_on_cluster.reset(token)
+
+
+def opened(X: Any, words: Collection[str] | None = None) -> Any:
+    """A `Partitioned`, or a Polars frame for a small table. Of files, the columns among `words` are read."""
+    if is_dask(X):
+        return _from_dask(X, words)
+    import polars
+
+    from lineal.tables.parts import Parts, open_parts
+
+    table = X if isinstance(X, Parts) else open_parts(X, columns=words)
+    table = table.select([name for name in table.head.columns if name in (words or ())] or table.head.columns)
+    # A fault in an unused column must not matter, but its name may be what a misspelt one meant.
+    unread = [polars.lit(None).alias(name) for name in table.unread] if words else []
+    if table.is_small:
+        return table.collect().with_columns(unread)
+    parts: Partitioned = LocalParts(table.pieces)
+    if _files_on_cluster.get():
+        from lineal.sources.cluster import DaskParts
+
+        parts = DaskParts.of_pieces(table.pieces)
+    return parts.map(lambda frame: frame.with_columns(unread))
+
+
+def _from_dask(X: Any, words: Collection[str] | None) -> Partitioned:
+    from lineal.sources.cluster import DaskParts
+
+    if hasattr(X, "chunks"):
+        X = X.rechunk(dict.fromkeys(range(1, X.ndim), -1))
+        parts = DaskParts.of_delayed(X.to_delayed().ravel().tolist())
+        if not np.isnan(X.shape[0]):
+            parts.sizes = list(X.chunks[0])
+        return parts
+    used = [name for name in X.columns if name in words] if words and X.ndim == 2 else []
+    return DaskParts.of_delayed((X[used] if used else X).to_delayed())
+
+
+def aligned(values: Any, X: Partitioned, name: str) -> Partitioned:
+    """In the same parts as X. Dask frames with as many partitions are taken to match, as Dask takes them."""
+    if isinstance(values, Partitioned):
+        return values
+    if is_dask(values) and not isinstance(X, LocalParts):
+        own = _from_dask(values, None)
+        if own.count == X.count and not (own.knows_sizes and X.knows_sizes and own.sizes != X.sizes):
+            return own
+        array = values if hasattr(values, "chunks") else values.to_dask_array(lengths=True)
+        array = array if own.knows_sizes else array.copy().compute_chunk_sizes()
+        check_length(len(array), sum(X.sizes), name)
+        return _from_dask(array.rechunk({0: tuple(X.sizes)}), None)
+    values = values.compute() if is_dask(values) else values
+    values = values if hasattr(values, "shape") else np.asarray(values)
+    check_length(values.shape[0], sum(X.sizes), name)
+    return X.beside([take_rows(values, slice(*span)) for span in pairwise([0, *accumulate(X.sizes)])])
+
+
+def in_step(X: Partitioned, others: Sequence[Any]) -> Partitioned:
+    """Each part of X that has rows, in a list with the `others`: their own parts, if they have any."""
+    places = [place for place, each in enumerate(others) if isinstance(each, Partitioned)]
+    constants = [None if place in places else each for place, each in enumerate(others)]
+
+    def join(part: Any, *parts: Any) -> list[Any] | None:
+        own = dict(zip(places, parts, strict=True))
+        return [part, *(own.get(place, each) for place, each in enumerate(constants))] if part.shape[0] else None
+
+    return X.map(join, *(others[place] for place in places))
+
+
+def first_of(parts: Partitioned, function: Callable[[Any], Any]) -> Any:
+    """The first result that is not None, from as few parts as may be."""
+    start = 0
+    while start < parts.count:
+        some = range(start, min(2 * start + 1, parts.count))
+        for result in parts.only(some).gather(function):
+            if result is not None:
+                return result
+        start = some.stop
+    return None
+
+
+def take_rows(values: Any, rows: Subset | slice) -> Any:
+    """Of an array, a frame, a column or a `Partitioned` of them. A name or a single number stays as it is."""
+    if isinstance(values, Partitioned):
+        assert not isinstance(rows, slice)
+        return values.take(rows, take_rows)
+    if not getattr(values, "shape", ()):
+        return values
+    if hasattr(values, "iloc"):
+        return values.iloc[rows]
+    return (values.tocsr() if is_sparse(values) else values)[rows]
+
+
+def loaded(values: Any) -> Any:
+    """All rows in memory."""
+    if not isinstance(values, Partitioned):
+        return values
+    return joined([part for part in values.gather(lambda part: part) if part is not None])
+
+
+def joined(parts: Sequence[Any]) -> Any:
+    check_shape((sum(part.shape[0] for part in parts), 1))
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    if is_sparse(parts[0]):
+        return sys.modules["scipy.sparse"].vstack(parts, format="csr")
+    return sys.modules[type(parts[0]).__module__.partition(".")[0]].concat(parts)
+
+
+def numbered(X: Partitioned, places: Sequence[Array | None]) -> Array:
+    """The numbers, through all parts, of the rows at some places in each."""
+    found = zip(accumulate([0, *X.sizes]), places, strict=False)
+    return np.concatenate([first + each for first, each in found if each is not None])
