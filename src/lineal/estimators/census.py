@@ -22,7 +22,7 @@ class Census:
     def of(cls, rows: Rows, has_labels: bool) -> Self:
         if has_labels:
             return cls._of_labels(*label_codes(rows.y, rows), rows.weights)
-        return cls._of_numbers(read_numbers(rows.y, rows, several=True))
+        return cls.of_numbers(read_numbers(rows.y, rows, several=True))
 
     @classmethod
     def _of_labels(cls, classes: Array, codes: Array, weights: Array | None) -> Self:
@@ -30,12 +30,12 @@ class Census:
         return cls(classes[order], np.bincount(codes, weights).astype(np.float64)[order])
 
     @classmethod
-    def _of_numbers(cls, y: Array) -> Self:
+    def of_numbers(cls, y: Array) -> Self:
         low, high = y.min(axis=0), y.max(axis=0)
         return cls(np.stack([low, np.where(y < high, y, low).max(axis=0), high]))
 
     def __add__(self, other: Any) -> Self:
         y = np.concatenate([self.y, other.y])
         if self.weights is None:
-            return self._of_numbers(y)
+            return self.of_numbers(y)
         return self._of_labels(*encode_labels(y), np.concatenate([self.weights, other.weights]))

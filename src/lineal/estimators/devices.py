@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 
+from lineal.estimators.on_parts import call_on_parts
+from lineal.fitting.partitioning import is_outside
 from lineal.runtime.devices import Device, is_foreign, to_host
 from lineal.schema.arrays import as_matrix
 
@@ -42,12 +44,14 @@ class TakesDeviceArrays:
 def _taking_device_arrays(method: Callable[..., Any], keeps_x: bool) -> Callable[..., Any]:
     @functools.wraps(method)
     def wrapper(self: Any, *arguments: Any, **options: Any) -> Any:
+        X = arguments[0] if arguments else options.get("X")
+        if type(X) is not np.ndarray and is_outside(X) and method.__name__ != "plot":
+            return call_on_parts(self, method, arguments, options)
         for value in (*arguments, *options.values()) if options else arguments:
             if type(value) is not np.ndarray and is_foreign(value):
                 break
         else:
             return method(self, *arguments, **options)
-        X = arguments[0] if arguments else options.get("X")
         inner = as_matrix(X) if keeps_x and is_foreign(X) else to_host(X)
         given = [inner, *map(to_host, arguments[1:])] if arguments else []
         named = {

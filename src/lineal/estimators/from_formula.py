@@ -1,6 +1,5 @@
 """`lineal.fit`: choose the estimator that suits a formula's response, and fit it."""
 
-import os
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
@@ -10,23 +9,26 @@ from sklearn.base import clone, is_classifier
 from sklearn.model_selection import KFold, StratifiedKFold
 
 import lineal
+from lineal.estimators.census import Census
 from lineal.estimators.parameters import as_grid, check_value
 from lineal.estimators.responses import holds_labels
-from lineal.fitting.rows import Given, Rows, read_training_rows
+from lineal.fitting.partitioning import first_of, in_step, is_outside, loaded, opened, take_rows
+from lineal.fitting.rows import Given, read_training_rows, unless_no_rows
 from lineal.losses.families import Binomial, Multinomial, as_family
 from lineal.runtime.errors import listing
-from lineal.schema.arrays import is_any
-from lineal.schema.columns import Kind
+from lineal.schema.arrays import check_shape
+from lineal.schema.columns import Kind, labelled
 from lineal.schema.formula.calls import suggestion
 from lineal.schema.formula.lexer import names_in, term_error
 from lineal.schema.formula.parser import parse
 from lineal.schema.formula.response import Response
 from lineal.schema.frames import Frame, is_frame
-from lineal.schema.labels import encode_labels
+from lineal.sources.partitioned import Partitioned
 
 _COLUMN_OPTIONS = ("weights", "frequency_weights", "offset", "exposure", "groups")
 _RULE_OPTIONS = ("beta", "min_precision", "pos_label")
 _CODE_OPTIONS = ("code", "code_size", "decoding")
+_SHOWN_ROWS = 1024
 
 
 def fit(
@@ -48,7 +50,8 @@ def fit(
     ----------
     formula : str
         Such as `"claims ~ bs(age, df=5) + region + fuel*power"`. It never runs code.
-    data : data frame, dict of columns, or path of a file
+    data : data frame, dict of columns, path, glob, list of paths, Polars lazy frame or Dask frame
+        Large files and Dask frames are never loaded at once: see `docs/scale.md`.
     family : str or Family, default="auto"
         "auto" is Gaussian for numbers, binomial for two labels (0/1 included), and multinomial for more.
     alpha : float, "cv" or list of float, default=0
@@ -78,7 +81,8 @@ def fit(
     """
     check_value("missing", missing)
     named = _column_options(options | {"groups": groups})
-    frame = Frame(_as_table(data, formula, set(named.values())))
+    table = _as_table(data, formula, set(named.values()))
+    frame = Frame(_first_rows(table))
     for role, name in named.items():
         if name not in frame.names:
             raise ValueError(f"{role} names no column: {name!r}. {suggestion(name, map(str, frame.names))}")
@@ -93,8 +97,8 @@ def fit(
     )
     if estimator is not None:
         model = _given_estimator(estimator, family, alpha, options)
-    elif _wants_classifier(parsed.response, frame, family, bool(rule) or "multi_class" in options):
-        model = _classifier(frame, family, alpha, options)
+    elif _wants_classifier(parsed.response, table, frame, family, bool(rule) or "multi_class" in options):
+        model = _classifier(table, family, alpha, options)
     elif rule:
         raise ValueError("threshold and costs need a response of labels, with family='auto' or 'binomial'.")
     else:
@@ -109,9 +113,11 @@ def fit(
     if rule:
         model = lineal.ThresholdMovingClassifier(model, **rule)
         model.cv = model.cv if groups is not None else _shuffled(model)
-    return model.fit(
-        frame.native, None, **({} if groups is None else {"groups": frame.labelled(groups).codes})
-    )
+    if groups is None:
+        return model.fit(table, None)
+    labels = loaded(table.map(lambda part: part[groups])) if isinstance(table, Partitioned) else None
+    codes = frame.labelled(groups).codes if labels is None else labelled(labels).codes
+    return model.fit(table, None, groups=codes)
 
 
 def _column_options(options: dict[str, Any]) -> dict[str, str]:
@@ -137,31 +143,27 @@ def _shuffled(model: Any) -> Any:
 
 
 def _as_table(data: Any, formula: str, named: set[str]) -> Any:
-    if isinstance(data, str | os.PathLike):
-        import polars
-
-        from lineal.tables.read import ReadOptions, Table
-
-        # A fault in an unused column must not matter, but its name may be what a misspelt one meant.
-        table, words = Table(data, ReadOptions()), names_in(formula)
-        used = table.typed(table.mentioned(None if words is None else words | named))
-        return used.with_columns(
-            polars.lit(None).alias(name) for name in set(table.names) - set(used.columns)
-        )
+    if is_outside(data) or (isinstance(data, list | tuple) and data and all(map(is_outside, data))):
+        words = names_in(formula)
+        return opened(data, None if words is None else words | named, names_all=True)
     if isinstance(data, Mapping):
         import pandas
 
         return pandas.DataFrame(data)
-    if is_any(data, polars="LazyFrame"):
-        return data.collect()
-    if not is_frame(data):
-        raise ValueError(
-            f"data must be a data frame, a dict of columns or a path; got a {type(data).__name__}."
-        )
     return data
 
 
-def _wants_classifier(response: Response, frame: Frame, family: Any, is_asked: bool) -> bool:
+def _first_rows(table: Any) -> Any:
+    """They show the columns."""
+    if isinstance(table, Partitioned):
+        table = first_of(table, lambda part: take_rows(part, slice(_SHOWN_ROWS)) if part.shape[0] else None)
+        check_shape((table is not None, 1))
+    if not is_frame(table):
+        raise ValueError(f"data must be a data frame, a dict of columns or a path; got a {type(table).__name__}.")
+    return table
+
+
+def _wants_classifier(response: Response, table: Any, frame: Frame, family: Any, is_asked: bool) -> bool:
     is_text = not response.is_transformed and frame.kind(response.expression.args[0]) is Kind.LABEL
     is_auto = isinstance(family, str) and family == "auto"
     if not is_auto and not isinstance(as_family(family), Binomial | Multinomial):
@@ -172,9 +174,18 @@ def _wants_classifier(response: Response, frame: Frame, family: Any, is_asked: b
         return False
     if is_text or response.is_labels or (is_asked if is_auto else isinstance(as_family(family), Multinomial)):
         return True
-    values = response.numbers(frame)
-    values = values[~np.isnan(values)]
-    return bool(((values == 0) | (values == 1)).all()) or (not is_auto and holds_labels(values))
+
+    def census(part: Any) -> list[Census | None]:
+        values = response.numbers(Frame(part))
+        return [Census.of_numbers(known) if len(known := values[~np.isnan(values)]) else None]
+
+    def are_labels(found: Census | None) -> bool:
+        return found is None or np.isin(found.y, (0, 1)).all() or (not is_auto and holds_labels(found.y))
+
+    if table is frame.native:
+        return are_labels(*census(table))
+    # The first rows usually settle it, unless they hold one value that could be either.
+    return (not is_auto or are_labels(*census(frame.native))) and are_labels(*table.sum(census))
 
 
 def _strengths(alpha: Any) -> tuple[bool, Any]:
@@ -197,10 +208,9 @@ def _generalised(family: Any, alpha: Any, options: dict[str, Any]) -> Any:
     return _built(lineal.GLMCV if is_tuned else lineal.GLM, defaults | options)
 
 
-def _classifier(frame: Frame, family: Any, alpha: Any, options: dict[str, Any]) -> Any:
+def _classifier(table: Any, family: Any, alpha: Any, options: dict[str, Any]) -> Any:
     if isinstance(family, Binomial) or family == "binomial":
-        rows = _rows(frame, options)
-        if len(classes := encode_labels(rows.y, rows.kept)[0]) > 2 and "multi_class" not in options:
+        if "multi_class" not in options and len(classes := np.sort(_labels(table, options).y)) > 2:
             raise ValueError(
                 f"The binomial family takes two classes, and the response has {listing(classes.tolist())}."
             )
@@ -209,16 +219,16 @@ def _classifier(frame: Frame, family: Any, alpha: Any, options: dict[str, Any]) 
             "With labels, put the exposure in the formula as offset(log(...)), with link='cloglog'."
         )
     if not (code := _taken(options, _CODE_OPTIONS)):
-        return _logistic(frame, alpha, options)
+        return _logistic(table, alpha, options)
     if (scheme := options.pop("multi_class", "ecoc")) not in ("ecoc", "ovo"):
         raise ValueError(f"{listing(list(code))}: only multi_class='ecoc' and 'ovo' take this.")
-    code["estimator"] = _logistic(frame, alpha, options)
+    code["estimator"] = _logistic(table, alpha, options)
     if scheme == "ovo":
         return _built(lineal.OneVsOneClassifier, code)
     return _built(lineal.OutputCodeClassifier, code | {"random_state": options.get("random_state")})
 
 
-def _logistic(frame: Frame, alpha: Any, options: dict[str, Any]) -> Any:
+def _logistic(table: Any, alpha: Any, options: dict[str, Any]) -> Any:
     is_tuned, strength = _strengths(alpha)
     defaults: dict[str, Any] = {} if is_tuned else {"C": np.inf}
     if is_tuned or strength or options.get("C", np.inf) != np.inf:
@@ -226,9 +236,7 @@ def _logistic(frame: Frame, alpha: Any, options: dict[str, Any]) -> Any:
     if strength is not None and np.any(strength):
         if "C" in options or "Cs" in options:
             raise ValueError("Give alpha or C, not both.")
-        rows = _rows(frame, options)
-        total = rows.n_rows - rows.n_dropped if rows.weights is None else rows.weights.sum()
-        defaults["Cs" if is_tuned else "C"] = 1 / (strength * total)
+        defaults["Cs" if is_tuned else "C"] = 1 / (strength * np.sum(_labels(table, options).weights))
     if is_tuned and options.get("l1_ratio") is not None:
         defaults["l1_ratios"] = np.atleast_1d(options.pop("l1_ratio")).tolist()
     if isinstance(options.get("link"), str) and options["link"] == "auto":
@@ -236,10 +244,17 @@ def _logistic(frame: Frame, alpha: Any, options: dict[str, Any]) -> Any:
     return _built(lineal.LogisticRegressionCV if is_tuned else lineal.LogisticRegression, defaults | options)
 
 
-def _rows(frame: Frame, options: dict[str, Any]) -> Rows:
+def _labels(table: Any, options: dict[str, Any]) -> Census:
+    """Of the rows that will be fitted."""
     weights = options.get("weights", options.get("frequency_weights"))
-    given = Given(frame.native, None, weights, options.get("offset"), options.get("exposure"))
-    return read_training_rows(given, options["formula"], options["missing"])[0]
+
+    def census(part: Any) -> list[Census]:
+        given = Given(part, None, weights, options.get("offset"), options.get("exposure"))
+        return [Census.of(read_training_rows(given, options["formula"], options["missing"])[0], True)]
+
+    if not isinstance(table, Partitioned):
+        return census(table)[0]
+    return (in_step(table, ()).sum(unless_no_rows(lambda part: census(*part))) or census(_first_rows(table)))[0]
 
 
 def _given_estimator(estimator: Any, family: Any, alpha: Any, options: dict[str, Any]) -> Any:

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lineal.estimators import reading_parts
+from lineal.fitting.partitioning import NeedsAllRows
+from lineal.fitting.placement import placed
 from lineal.fitting.problem import Problem
 from lineal.fitting.rows import Given, Rows, read_later_rows, read_training_rows
 from lineal.losses.links import ComplementaryLogLog, Log
@@ -42,6 +44,7 @@ class ReadsRows:
     """A part of `LinearEstimator`, which has these attributes."""
 
     fit_intercept: bool
+    device: Any = None
     missing: str
     formula: str | None
     weights: str | None
@@ -111,6 +114,8 @@ class ReadsRows:
             return rows.learner(exempt, has_intercept(rows), self.missing == "impute", is_part)
 
         if isinstance(X, Partitioned):
+            if self.device not in (None, "cpu"):
+                raise NeedsAllRows("device=")
             scanned, schema = reading_parts.scan(self, given, classes, learner)
             intercept, offsets = has_intercept(scanned.response.rows), scanned.offsets
             problem, response = reading_parts.encode(self, scanned, X, schema, "error", intercept)
@@ -118,6 +123,7 @@ class ReadsRows:
             rows, offsets = read_training_rows(given, self.formula, self.missing)
             response, known = self._read(given, rows._replace(classes=classes, is_part=is_part), offsets)
             schema, encoded = response.rows.learn(learner(rows))
+            encoded = placed(encoded, self.device)
             problem = Problem.of(response.rows, schema, encoded, response.y, known, has_intercept(rows))
         warn_of_dropped(response.rows)
         return Training(problem, response, offsets)

@@ -13,7 +13,7 @@ from sklearn.base import is_classifier
 from lineal.estimators.census import Census
 from lineal.fitting.partitioning import first_of, in_step, take_rows
 from lineal.fitting.problem import EncodedPart, Problem
-from lineal.fitting.rows import Given, NoRowsError, Rows, read_training_rows
+from lineal.fitting.rows import Given, NoRowsError, Rows, read_training_rows, unless_no_rows
 from lineal.losses.families import Binomial, Multinomial
 from lineal.schema.arrays import check_shape
 from lineal.schema.offsets import Offsets
@@ -114,18 +114,6 @@ def encode(
     stored = _responded(reader, scanned).map(encoded).keep()
     problem, rows = Problem.of_parts(stored, schema, intercept), scanned.response.rows
     return problem, scanned.response._replace(rows=rows._replace(X=X, parts=stored.map(lambda part: part.rows)))
-
-
-def unless_no_rows(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A part may have no row that counts."""
-
-    def tolerant(*arguments: Any) -> Any:
-        try:
-            return function(*arguments)
-        except NoRowsError:
-            return None
-
-    return tolerant
 
 
 def _responded(reader: "ReadsRows", scanned: Scanned) -> Partitioned:

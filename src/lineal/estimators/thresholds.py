@@ -5,25 +5,25 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
-from sklearn.model_selection import check_cv
-from sklearn.utils import _safe_indexing, get_tags
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from lineal.classification import decisions
 from lineal.estimators.base import with_parameters
 from lineal.estimators.classifier_base import accuracy, any_rows, labelled_rows, read_shares, require_labels
+from lineal.estimators.devices import TakesDeviceArrays
 from lineal.estimators.export_methods import ExportMethods
-from lineal.estimators.members import is_pairwise, with_columns
+from lineal.estimators.judged import Judged, fit_clone
 from lineal.estimators.plot_methods import PlotMethods
 from lineal.estimators.rebalancing import assumed_shares
-from lineal.estimators.responses import read_labels
-from lineal.fitting.rows import Rows
+from lineal.estimators.tuning import Call
 from lineal.model import choose_labels
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import listing, warn
 from lineal.schema.arrays import as_floats
+from lineal.sources.partitioned import Partitioned
 
 _FORWARDED = {
     *("anova", "bootstrap", "hypothesis", "influence", "marginal_effects", "residuals", "variance_inflation"),
@@ -34,7 +34,7 @@ _FORWARDED = {
 
 @with_parameters
 class ThresholdMovingClassifier(
-    ExportMethods, PlotMethods, MetaEstimatorMixin, ClassifierMixin, BaseEstimator
+    ExportMethods, PlotMethods, TakesDeviceArrays, MetaEstimatorMixin, ClassifierMixin, BaseEstimator
 ):
     """Moves the decisions of a probabilistic classifier, and keeps its probabilities calibrated.
 
@@ -95,11 +95,10 @@ class ThresholdMovingClassifier(
         """Fit the estimator to all rows, and set the rule. `groups` stay together in the splits."""
         self._check_parameters()
         require_labels(self, y)
-        given = any_rows(X, sample_weight)
-        fitted = _fit(self.estimator, X, y, sample_weight)
-        rows, labels = labelled_rows(fitted, given.X, y, sample_weight)
-        classes, codes = read_labels(labels, rows._replace(classes=np.asarray(fitted.classes_)))
-        weights = np.ones(len(codes)) if rows.weights is None else rows.weights
+        call = Call(X if isinstance(X, Partitioned) else any_rows(X, sample_weight).X, y, sample_weight)
+        fitted = fit_clone(self.estimator, X, y, sample_weight)
+        judged, classes = Judged.of(fitted, call), np.asarray(fitted.classes_)
+        codes, weights = judged.codes, judged.weights
         totals = np.bincount(codes, weights, len(classes))
         if not totals.all():
             raise ValueError(
@@ -108,19 +107,14 @@ class ThresholdMovingClassifier(
         priors = totals / totals.sum() if self.priors is None else read_shares(self.priors, classes, "priors")
         if not priors.all():
             raise ValueError("priors must be above zero for every class.")
-        kept = np.arange(rows.n_rows) if rows.kept is None else rows.kept
-        shares = assumed_shares(
-            fitted, totals, (X, y), lambda: (_probabilities(fitted, given.X, kept), weights)
-        )
+        shares = assumed_shares(fitted, totals, (X, y), lambda: (judged.probabilities(fitted), weights))
         correction, positive, score = priors / shares, self._positive(classes), None
 
         if self.costs is not None:
             costs, thresholds = _read_costs(self.costs, len(classes))
         else:
             if callable(self.threshold) or (isinstance(self.threshold, str) and self.threshold != "prior"):
-                held_out, probabilities = self._held_out(
-                    given, y, sample_weight, groups, kept, classes, codes
-                )
+                held_out, probabilities = judged.held_out(self.estimator, self.cv, groups)
                 importance = (weights * (priors * totals.sum() / totals)[codes])[held_out]
                 metric = self._metric(positive, classes, codes[held_out], importance)
                 probabilities = decisions.reweighted(probabilities, correction)
@@ -224,50 +218,10 @@ class ThresholdMovingClassifier(
         options = {} if np.allclose(weights, weights[0]) else {"sample_weight": weights}
         return lambda places: self.threshold(classes[codes], classes[places], **options)
 
-    def _held_out(
-        self, given: Rows, y: Any, sample_weight: Any, groups: Any, kept: Array, classes: Array, codes: Array
-    ) -> tuple[Array, Array]:
-        """Places among the `kept` rows, and their probabilities under models that did not see them."""
-        if (counts := np.bincount(codes)).min() < 2:
-            raise ValueError(
-                f"A tuned threshold needs two rows of each class; "
-                f"{listing(classes[counts < 2].tolist())} has one."
-            )
-        splitter = check_cv(self.cv, codes, classifier=True)
-        if groups is not None and isinstance(self.cv, int):
-            from sklearn.model_selection import StratifiedGroupKFold
-
-            splitter = StratifiedGroupKFold(self.cv)
-        places = np.full(given.n_rows, -1)
-        places[kept] = np.arange(len(kept))
-        strata = np.append(codes, 0)[places]
-        weights = None if sample_weight is None else np.broadcast_to(sample_weight, given.n_rows)
-        tested, parts = [], []
-        for train, test in splitter.split(strata[:, None], strata, groups):
-            train, test = train[places[train] >= 0], test[places[test] >= 0]
-            labels = None if y is None else classes[strata[train]]
-            X = with_columns(given.X, train if is_pairwise(self.estimator) else None)
-            model = _fit(
-                self.estimator, _safe_indexing(X, train), labels, None if weights is None else weights[train]
-            )
-            part = np.zeros((len(test), len(classes)))
-            part[:, np.searchsorted(classes, model.classes_)] = _probabilities(model, X, test)
-            tested.append(places[test])
-            parts.append(part)
-        return np.concatenate(tested), np.vstack(parts)
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags = get_tags(self.estimator).input_tags
         return tags
-
-
-def _fit(estimator: Any, X: Any, y: Any, weights: Any) -> Any:
-    return clone(estimator).fit(X, y, **({} if weights is None else {"sample_weight": weights}))
-
-
-def _probabilities(model: Any, X: Any, rows: Array) -> Array:
-    return model.predict_proba(_safe_indexing(X, rows))
 
 
 def _read_costs(given: Any, n_classes: int) -> tuple[Array, Array | None]:

@@ -93,7 +93,7 @@ class Folds:
             return
         centre = response_centre(source)
         parts = source.over_subsets(
-            [fold.test for fold in folds], lambda rows: Moments.of(rows, skip, centre).detached()
+            [fold.test for fold in folds], lambda rows: Moments.of(rows, skip, centre).through(None)
         )
         # Sums of the other parts, since the total less one part could cancel.
         before, after = _running_sums(parts), _running_sums(parts[::-1])[::-1]
@@ -200,4 +200,4 @@ def _is_partition(folds: Sequence[_Fold], n_rows: int) -> bool:
 
 
 def _running_sums(parts: Sequence[Moments]) -> list[Moments]:
-    return list(accumulate(parts, Moments.__add__))
+    return list(accumulate(parts))

@@ -1,5 +1,7 @@
 """Files, lazy frames and Dask collections as parts, with whatever else there is one of per row."""
 
+import functools
+import math
 import os
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -11,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from lineal.runtime.arrays import Array
-from lineal.schema.arrays import check_length, check_shape, is_any, is_sparse
-from lineal.sources.partitioned import LocalParts, Partitioned
+from lineal.schema.arrays import check_length, check_shape, is_sparse
+from lineal.sources.partitioned import LocalParts, Partitioned, same
 from lineal.sources.subsets import Subset
 
 _files_on_cluster = ContextVar("files_on_cluster", default=False)
@@ -26,12 +28,17 @@ def is_dask(value: Any) -> bool:
     return type(value).__module__.startswith("dask.") and hasattr(value, "to_delayed")
 
 
-def is_stored(value: Any) -> bool:
-    """Whether this stands for a table that has yet to be read."""
-    files = sys.modules.get("lineal.tables.parts")
-    return isinstance(value, (str, os.PathLike, files.Parts if files else ())) or is_any(
-        value, polars="LazyFrame"
-    )
+def is_outside(X: Any) -> bool:
+    """Whether this stands for rows that have yet to be read or computed."""
+    return _is_outside_type(type(X))  # type: ignore[arg-type]
+
+
+@functools.lru_cache(256)
+def _is_outside_type(kind: type) -> bool:
+    library = kind.__module__.partition(".")[0]
+    is_lazy = (library, kind.__name__) in (("polars", "LazyFrame"), ("lineal", "Parts"))
+    is_collection = library == "dask" and hasattr(kind, "to_delayed")
+    return is_lazy or is_collection or issubclass(kind, str | os.PathLike | Partitioned)
 
 
 @contextmanager
@@ -44,8 +51,13 @@ def files_on_cluster() -> Iterator[None]:
         _files_on_cluster.reset(token)
 
 
-def opened(X: Any, words: Collection[str] | None = None) -> Any:
-    """A `Partitioned`, or a Polars frame for a small table. Of files, the columns among `words` are read."""
+def opened(X: Any, words: Collection[str] | None = None, names_all: bool = False) -> Any:
+    """A `Partitioned`, or a Polars frame for a small table. Only the columns among `words` are read.
+
+    With `names_all`, a file's other columns are there but empty: a misspelt name may have meant one.
+    """
+    if isinstance(X, Partitioned):
+        return X
     if is_dask(X):
         return _from_dask(X, words)
     import polars
@@ -54,8 +66,7 @@ def opened(X: Any, words: Collection[str] | None = None) -> Any:
 
     table = X if isinstance(X, Parts) else open_parts(X, columns=words)
     table = table.select([name for name in table.head.columns if name in (words or ())] or table.head.columns)
-    # A fault in an unused column must not matter, but its name may be what a misspelt one meant.
-    unread = [polars.lit(None).alias(name) for name in table.unread] if words else []
+    unread = [polars.lit(None).alias(name) for name in table.unread] if names_all else []
     if table.is_small:
         return table.collect().with_columns(unread)
     parts: Partitioned = LocalParts(table.pieces)
@@ -137,7 +148,12 @@ def loaded(values: Any) -> Any:
     """All rows in memory."""
     if not isinstance(values, Partitioned):
         return values
-    return joined([part for part in values.gather(lambda part: part) if part is not None])
+    return joined([part for part in values.gather(same) if part is not None])
+
+
+def size_in_memory(part: Any) -> int:
+    """Roughly, in bytes."""
+    return int(part.data.nbytes * 1.5 if is_sparse(part) else 8 * math.prod(part.shape))
 
 
 def joined(parts: Sequence[Any]) -> Any:

@@ -9,13 +9,17 @@ import numpy as np
 
 from lineal.design.base import SHIFT_SAMPLE, Design, rough_shift, typical_rows
 from lineal.design.dense import Dense
+from lineal.design.device import DeviceDense, DeviceDesign, DeviceTable
 from lineal.design.table import Table
 from lineal.fitting.partitioning import joined
 from lineal.fitting.rows import Rows
 from lineal.runtime.arrays import Array
+from lineal.runtime.device_matrix import DeviceMatrix
 from lineal.runtime.errors import NonFiniteError
+from lineal.schema.arrays import is_sparse
 from lineal.schema.encoded import Encoded
 from lineal.schema.schema import Schema
+from lineal.sources.device import DeviceSource
 from lineal.sources.memory import MemorySource
 from lineal.sources.parted import PartedSource
 from lineal.sources.partitioned import Partitioned
@@ -58,9 +62,10 @@ class Problem:
         """`y` and `offset` hold the kept rows. `encoded` holds those, or all."""
         kept = rows.kept if encoded.n_rows > len(y) else None
         if shift is None:
-            shift = _shift(_typical(rows, encoded, y, SHIFT_SAMPLE * intercept))
+            shift = _shift(_typical(rows, encoded, y)) if intercept else np.zeros(encoded.numbers.shape[1] + 1)
         design, order = _design(encoded, shift[-encoded.numbers.shape[1] - 1 :], float(intercept))
-        return cls(schema, encoded, MemorySource(design, y, rows.weights, offset, kept), order, kept)
+        source = DeviceSource if isinstance(design, DeviceDesign) else MemorySource
+        return cls(schema, encoded, source(design, y, rows.weights, offset, kept), order, kept)
 
     @classmethod
     def of_parts(cls, stored: Partitioned, schema: Schema, intercept: bool) -> "Problem":
@@ -74,7 +79,7 @@ class Problem:
         present = [each for each in facts if each is not None]
         typical = joined([sample for _, _, sample in present])
         shares = np.concatenate([np.full(rows.shape[0], weight / rows.shape[0]) for _, weight, rows in present])
-        shift = _shift(typical[typical_rows(len(shares), shares)][: SHIFT_SAMPLE * intercept])
+        shift = _shift(typical[typical_rows(len(shares), shares)]) if intercept else None
 
         def problem(part: EncodedPart) -> "Problem":
             return cls.of(part.rows, None, part.encoded, part.y, part.offset, intercept, shift)
@@ -140,19 +145,16 @@ class Problem:
             ) from None
 
 
-def _typical(rows: Rows, encoded: Encoded, y: Array, count: int) -> Any:
-    """Up to `count` rows of the numbers."""
-    places = typical_rows(len(y), rows.weights)[:: SHIFT_SAMPLE // count] if count else np.arange(0)
+def _typical(rows: Rows, encoded: Encoded, y: Array, count: int = SHIFT_SAMPLE) -> Any:
+    """About `count` rows of the numbers."""
+    places = typical_rows(len(y), rows.weights)[:: SHIFT_SAMPLE // count]
     return encoded.numbers[rows.kept[places] if rows.kept is not None and encoded.n_rows > len(y) else places]
 
 
 def _shift(sample: Any) -> Array:
-    """Of no rows, zeros."""
     shift = np.zeros(sample.shape[1] + 1)
-    if not sample.shape[0]:
-        return shift
-    if isinstance(sample, np.ndarray):
-        shift[:-1] = rough_shift(sample)
+    if not is_sparse(sample):
+        shift[:-1] = rough_shift(np.asarray(sample))
         return shift
     columns, counts = np.unique(sample.indices, return_counts=True)
     if len(full := columns[counts >= sample.shape[0]]):
@@ -161,13 +163,16 @@ def _shift(sample: Any) -> Array:
 
 
 def _design(encoded: Encoded, shift: Array, constant: float) -> tuple[Design, Array | slice]:
-    if not isinstance(encoded.numbers, np.ndarray):
+    if is_sparse(encoded.numbers):
         from lineal.design.sparse import Sparse
 
         return Sparse.shifted(encoded.numbers, shift, constant), slice(None)
-    numbers = Dense(encoded.numbers, shift, constant)
+    storages: Any = (
+        (DeviceDense, DeviceTable) if isinstance(encoded.numbers, DeviceMatrix) else (Dense, Table)
+    )
+    numbers = storages[0](encoded.numbers, shift, constant)
     factors = sorted((factor for factor in encoded.factors if factor.width), key=lambda factor: -factor.width)
     if encoded.positions is None:
         return numbers, slice(None)
     order = np.concatenate([*(factor.positions for factor in factors), encoded.positions])
-    return (Table.of(factors, numbers) if factors else numbers), order
+    return (storages[1].of(factors, numbers) if factors else numbers), order

@@ -8,6 +8,7 @@ import numpy as np
 from lineal.fitting.problem import Problem
 from lineal.penalties.penalty import Groups, Kinks, Penalty
 from lineal.runtime.arrays import Array
+from lineal.runtime.devices import portable
 from lineal.runtime.errors import NonFiniteError, listing
 from lineal.schema.arrays import as_floats, as_matrix, is_sparse
 from lineal.schema.schema import Schema
@@ -159,7 +160,7 @@ def _matrix(given: Any, schema: Schema) -> Any:
 def column_spread(source: Source) -> Array:
     """Each column's weighted standard deviation; without an intercept, its root mean square."""
     skip = source.design.n_columns - 1
-    parts = source.reduce(lambda block: block.design.gram(block.weights, skip), 2 * skip)
+    parts = source.reduce(portable(lambda block: block.design.gram(block.weights, skip)), 2 * skip)
     return _gram_spread(source, Hessian(*parts))
 
 

@@ -36,6 +36,18 @@ class NoRowsError(ValueError):
     gaps: tuple[tuple[Any, int], ...] = ()
 
 
+def unless_no_rows(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A part may have no row that counts."""
+
+    def tolerant(*arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except NoRowsError:
+            return None
+
+    return tolerant
+
+
 class Rows(NamedTuple):
     """X as given, and which of its rows take part: the complete ones whose weight is not zero."""
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lineal.runtime.arrays import Array
+from lineal.runtime.device_matrix import DeviceMatrix
 from lineal.runtime.errors import counted, listing
 from lineal.runtime.threads import spans
 
@@ -35,7 +36,7 @@ class Codes(NamedTuple):
 
 
 class Encoded(NamedTuple):
-    numbers: Any  # A 2-D array or a CSR matrix.
+    numbers: Any  # A 2-D array, a CSR matrix or a `DeviceMatrix`.
     positions: Array | None = None  # Of each number's coefficient; None if there are only numbers, in order.
     factors: Sequence[Codes] = ()
 
@@ -90,6 +91,7 @@ class Encoded(NamedTuple):
         This is slow, and runs only after a product has come out as NaN or infinite.
         """
         numbers = self.numbers if rows is None else self.numbers[rows]
+        numbers = np.asarray(numbers) if isinstance(numbers, DeviceMatrix) else numbers
         for what, is_bad, advice in (
             ("missing values (NaN)", np.isnan, _MISSING_ADVICE),
             ("infinity", np.isinf, _ADVICE),

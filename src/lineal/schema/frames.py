@@ -10,7 +10,7 @@ import numpy as np
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import listing
 from lineal.runtime.threads import parallel_map
-from lineal.schema.arrays import check_shape, is_any
+from lineal.schema.arrays import check_shape, is_any, is_sparse
 from lineal.schema.columns import (
     Kind,
     Labelled,
@@ -161,8 +161,9 @@ def as_frame(matrix: Any) -> Frame:
     """An array, with the columns x0, x1, ..."""
     import pandas
 
-    if not isinstance(matrix, np.ndarray):
+    if is_sparse(matrix):
         raise ValueError("missing='impute' needs a dense array or a data frame, and X is sparse.")
-    frame = Frame(pandas.DataFrame(matrix, columns=[f"x{j}" for j in range(matrix.shape[1])], copy=False))
+    names = [f"x{j}" for j in range(matrix.shape[1])]
+    frame = Frame(pandas.DataFrame(np.asarray(matrix), columns=names, copy=False))
     frame.is_array = True
     return frame

@@ -62,7 +62,7 @@ class Moments:
         parts = self.correlation[:, indices], self.squares[indices], self.centre[indices]
         return type(self)(self.gram, *parts)
 
-    def plus(self, other: "Moments") -> Self:
+    def __add__(self, other: "Moments") -> Self:
         gram = Hessian(
             self.gram.cross + other.gram.cross, self.gram.leading + other.gram.leading, self.gram.is_complete
         )
@@ -70,11 +70,10 @@ class Moments:
             gram, self.correlation + other.correlation, self.squares + other.squares, self.centre
         )
 
-    def through(self, source: Source) -> Self:
-        """A sum of moments, told which rows it came from."""
-        return replace(
-            self, gram=replace(self.gram, product=gram_product(source, lambda block: block.weights))
-        )
+    def through(self, source: Source | None) -> Self:
+        """Told which rows they came from; or freed of them, so that they can travel."""
+        product = source and gram_product(source, lambda block: block.weights)
+        return replace(self, gram=replace(self.gram, product=product))
 
     def residual_squares(self, coefs: Array) -> Array | None:
         """By fit and target, from coefficients by fit, column and target. None if too many digits cancel."""

@@ -8,7 +8,9 @@ from uuid import uuid4
 import cloudpickle
 import dask
 import dask.bag
+from dask.highlevelgraph import HighLevelGraph
 
+from lineal.runtime.arrays import Array
 from lineal.runtime.progress import one_pass
 from lineal.runtime.threads import own_threads
 from lineal.sources.partitioned import Combine, Partitioned, same
@@ -55,8 +57,18 @@ class DaskParts(Partitioned):
     def keep_if_free(self) -> Partitioned:
         return self.keep() if _client() else self
 
-    def to_delayed(self) -> list[Any]:
-        return [part[0] for part in self._bag.to_delayed()]
+    def to_array(self, empty: Array, sizes: Sequence[int] | None) -> Any:
+        """Of parts that are arrays like `empty`. Nothing is computed yet."""
+        import dask.array
+
+        def filled(partition: list[Any]) -> Array:
+            return empty if partition[0] is None else partition[0].astype(empty.dtype, copy=False)
+
+        name, tail = f"lineal-{uuid4().hex}", (0,) * (empty.ndim - 1)
+        layer = {(name, index, *tail): (filled, key) for index, key in enumerate(self._bag.__dask_keys__())}
+        graph = HighLevelGraph.from_collections(name, layer, [self._bag])
+        chunks = tuple(sizes or [float("nan")] * self.count), *((length,) for length in empty.shape[1:])
+        return dask.array.Array(graph, name, chunks, meta=empty)
 
 
 class _Job:

@@ -1,0 +1,91 @@
+"""An estimator's methods on files, lazy frames and Dask collections.
+
+Fits and summaries take the rows in parts, predictions are made part by part, and the rest loads them.
+"""
+
+import inspect
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lineal.estimators.by_part import predictions, score
+from lineal.fitting.partitioning import NeedsAllRows, aligned, is_dask, loaded, opened, size_in_memory
+from lineal.runtime.memory import check_memory
+from lineal.runtime.progress import showing_passes
+from lineal.schema.formula.lexer import names_in
+from lineal.sources.partitioned import Partitioned
+
+_SUMS = ("fit", "summary", "anova", "hypothesis", "variance_inflation")
+_PREDICTIONS = ("predict", "predict_proba", "predict_log_proba", "decision_function", "transform")
+_PER_ROW = ("y", "sample_weight", "offset", "exposure", "groups", "cluster")
+_COLUMN_PARAMETERS = ("weights", "frequency_weights", "offset", "exposure")
+
+
+def call_on_parts(estimator: Any, method: Callable[..., Any], arguments: tuple[Any, ...], options: Any) -> Any:
+    signature, name, core = inspect.signature(method), method.__name__, _core(estimator)
+    call = signature.bind(estimator, *arguments, **options)
+    holders = [call.arguments, *(call.arguments.get(each.name, {}) for each in _keywords(signature))]
+    if core is None or "X" not in call.arguments:  # Another library's estimator has its own ways.
+        return method(estimator, *arguments, **options)
+    given = call.arguments["X"]
+    X = call.arguments["X"] = opened(given, _words(core, name, holders))
+    if not isinstance(X, Partitioned):
+        return method(*call.args, **call.kwargs)
+    per_row = {}
+    for holder in holders:
+        for key in _PER_ROW:
+            if _is_per_row(holder.get(key)):
+                holder[key] = aligned(holder[key], X, key)
+            per_row |= {key: holder[key]} if key in holder else {}
+
+    with showing_passes(getattr(core, "verbose", 0)):
+        try:
+            if name in _PREDICTIONS:
+                return predictions(estimator, method, X, per_row, is_lazy=is_dask(given))
+            if name == "score":
+                return score(estimator, core, X, per_row)
+            if name in _SUMS:
+                return method(*call.args, **call.kwargs)
+            raise NeedsAllRows(name)
+        except NeedsAllRows as need:
+            (size,) = X.sum(lambda part: [size_in_memory(part)])
+            check_memory(3 * size, f"{need} needs all rows at once, which")
+        except ValueError as error:
+            if type(error) is ValueError and re.search(r"(\d (row|value)s?\b)(?! for)", str(error)):
+                raise ValueError(f"{error} (The rows come in parts, and others may add to the count.)") from None
+            raise
+    for holder in holders:
+        holder.update({key: loaded(value) for key, value in holder.items()})
+    return method(*call.args, **call.kwargs)
+
+
+def _keywords(signature: inspect.Signature) -> list[inspect.Parameter]:
+    return [each for each in signature.parameters.values() if each.kind is each.VAR_KEYWORD]
+
+
+def _core(estimator: Any) -> Any:
+    """The linear estimator within any wrappers, if it is ours and so are they."""
+    while hasattr(estimator, "estimator") and type(estimator).__module__.startswith("lineal."):
+        estimator = estimator.estimator
+        if not getattr(estimator, "_shares_encoding", lambda: hasattr(estimator, "estimator"))():
+            return None
+    return estimator if hasattr(estimator, "_prepare") else None
+
+
+def _is_per_row(value: Any) -> bool:
+    """As opposed to one number, or the names of up to three columns."""
+    if isinstance(value, list | tuple):
+        return len(value) > 3 or not all(isinstance(each, str) for each in value)
+    return isinstance(value, Partitioned) or bool(getattr(value, "ndim", hasattr(value, "shape")))
+
+
+def _words(core: Any, name: str, holders: list[dict[str, Any]]) -> set[Any] | None:
+    """Among them are the names of all columns that the call reads."""
+    words = None if core.formula is None or name == "report" else names_in(core.formula)
+    if words is None:
+        return None
+    values = [*(getattr(core, each, None) for each in _COLUMN_PARAMETERS)]
+    values += [holder.get(key) for holder in holders for key in _PER_ROW]
+    return words | {str(each) for value in values if not _is_per_row(value) for each in np.ravel(value)}
