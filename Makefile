@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench matrix
 
 demo: .venv/installed
 	$(BIN)/python examples/policies.py build/policies.csv
@@ -18,6 +18,9 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(CASES)
+
+matrix: .venv/installed-bench
+	$(BIN)/python -m benchmarks.matrix $(CELLS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

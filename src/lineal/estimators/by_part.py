@@ -70,7 +70,9 @@ def score(estimator: Any, core: Any, X: Partitioned, per_row: dict[str, Any]) ->
     def response(rows: Any) -> Array:
         return read_numbers(rows.y, rows, several=True).astype(np.float64).reshape(len(rows.places()), -1)
 
-    total, weight = parts.sum(lambda each: [scale_rows(response(each[0]), each[0].weights).sum(axis=0), each[2]])
+    total, weight = parts.sum(
+        lambda each: [scale_rows(response(each[0]), each[0].weights).sum(axis=0), each[2]]
+    )
     family = getattr(estimator, "family_", Tweedie(0))
 
     def deviances(each: Any) -> list[Array]:

@@ -159,7 +159,9 @@ def _first_rows(table: Any) -> Any:
         table = first_of(table, lambda part: take_rows(part, slice(_SHOWN_ROWS)) if part.shape[0] else None)
         check_shape((table is not None, 1))
     if not is_frame(table):
-        raise ValueError(f"data must be a data frame, a dict of columns or a path; got a {type(table).__name__}.")
+        raise ValueError(
+            f"data must be a data frame, a dict of columns or a path; got a {type(table).__name__}."
+        )
     return table
 
 
@@ -209,11 +211,11 @@ def _generalised(family: Any, alpha: Any, options: dict[str, Any]) -> Any:
 
 
 def _classifier(table: Any, family: Any, alpha: Any, options: dict[str, Any]) -> Any:
-    if isinstance(family, Binomial) or family == "binomial":
-        if "multi_class" not in options and len(classes := np.sort(_labels(table, options).y)) > 2:
-            raise ValueError(
-                f"The binomial family takes two classes, and the response has {listing(classes.tolist())}."
-            )
+    is_binary = (isinstance(family, Binomial) or family == "binomial") and "multi_class" not in options
+    if is_binary and len(classes := np.sort(_labels(table, options).y)) > 2:
+        raise ValueError(
+            f"The binomial family takes two classes, and the response has {listing(classes.tolist())}."
+        )
     if "exposure" in options:
         raise ValueError(
             "With labels, put the exposure in the formula as offset(log(...)), with link='cloglog'."
@@ -254,7 +256,9 @@ def _labels(table: Any, options: dict[str, Any]) -> Census:
 
     if not isinstance(table, Partitioned):
         return census(table)[0]
-    return (in_step(table, ()).sum(unless_no_rows(lambda part: census(*part))) or census(_first_rows(table)))[0]
+    return (in_step(table, ()).sum(unless_no_rows(lambda part: census(*part))) or census(_first_rows(table)))[
+        0
+    ]
 
 
 def _given_estimator(estimator: Any, family: Any, alpha: Any, options: dict[str, Any]) -> Any:

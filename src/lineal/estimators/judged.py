@@ -86,7 +86,11 @@ class Judged(NamedTuple):
                 places = np.flatnonzero(np.isin(self.rows, train))
                 X = with_columns(call.X, self.rows[places] if is_pairwise(estimator) else None)
                 labels = None if call.y is None else classes[self.codes[places]]
-                fold = some_rows(X, self.rows[places]), labels, some_rows(call.sample_weight, self.rows[places])
+                fold = (
+                    some_rows(X, self.rows[places]),
+                    labels,
+                    some_rows(call.sample_weight, self.rows[places]),
+                )
             model = fit_clone(estimator, *fold)
             tested.append(np.flatnonzero(is_tested))
             parts.append(np.zeros((len(tested[-1]), len(classes))))

@@ -70,7 +70,9 @@ class Code(NamedTuple):
             return response, Dichotomies(signs, None)
         response = _groups(y, rows, class_weight)
         assert response.classes is not None
-        return response, Dichotomies(self.book(response.classes, response.y, response.rows.weights), response.y)
+        return response, Dichotomies(
+            self.book(response.classes, response.y, response.rows.weights), response.y
+        )
 
 
 def _groups(y: Any, rows: Rows, class_weight: Any) -> Response:
@@ -186,9 +188,7 @@ def fit_own(template: Any, training: Training, dichotomies: Dichotomies) -> list
         strength, penalty = template._strength(), template._regularisation().build(problem)
         factors = np.ones_like(totals)
         if template.class_weight is not None:
-            factors[:] = [
-                class_weights(template.class_weight, np.arange(2), pair) for pair in totals
-            ]
+            factors[:] = [class_weights(template.class_weight, np.arange(2), pair) for pair in totals]
         solutions = solve_small(source, dichotomies, factors, penalty.scaled(strength), template._settings())
         members = [
             each and from_solution(each, Fit(each, two_rows.loss, penalty, strength)) for each in solutions

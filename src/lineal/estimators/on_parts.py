@@ -23,7 +23,9 @@ _PER_ROW = ("y", "sample_weight", "offset", "exposure", "groups", "cluster")
 _COLUMN_PARAMETERS = ("weights", "frequency_weights", "offset", "exposure")
 
 
-def call_on_parts(estimator: Any, method: Callable[..., Any], arguments: tuple[Any, ...], options: Any) -> Any:
+def call_on_parts(
+    estimator: Any, method: Callable[..., Any], arguments: tuple[Any, ...], options: Any
+) -> Any:
     signature, name, core = inspect.signature(method), method.__name__, _core(estimator)
     call = signature.bind(estimator, *arguments, **options)
     holders = [call.arguments, *(call.arguments.get(each.name, {}) for each in _keywords(signature))]
@@ -51,10 +53,12 @@ def call_on_parts(estimator: Any, method: Callable[..., Any], arguments: tuple[A
             raise NeedsAllRows(name)
         except NeedsAllRows as need:
             (size,) = X.sum(lambda part: [size_in_memory(part)])
-            check_memory(3 * size, f"{need} needs all rows at once, which")
+            check_memory(3 * size, f"{need} needs all rows at once. They", "Pass a sample.")
         except ValueError as error:
             if type(error) is ValueError and re.search(r"(\d (row|value)s?\b)(?! for)", str(error)):
-                raise ValueError(f"{error} (The rows come in parts, and others may add to the count.)") from None
+                raise ValueError(
+                    f"{error} (The rows come in parts, and others may add to the count.)"
+                ) from None
             raise
     for holder in holders:
         holder.update({key: loaded(value) for key, value in holder.items()})
@@ -69,7 +73,7 @@ def _core(estimator: Any) -> Any:
     """The linear estimator within any wrappers, if it is ours and so are they."""
     while hasattr(estimator, "estimator") and type(estimator).__module__.startswith("lineal."):
         estimator = estimator.estimator
-        if not getattr(estimator, "_shares_encoding", lambda: hasattr(estimator, "estimator"))():
+        if hasattr(estimator, "_shares_encoding") and not estimator._shares_encoding():
             return None
     return estimator if hasattr(estimator, "_prepare") else None
 

@@ -148,7 +148,9 @@ class ReadsRows:
             rows = read(given)._replace(classes=getattr(self, "classes_", None))
             response, known = self._read(given, rows, self.offsets_)
             encoded = response.rows.encoded(schema, unseen)
-            problem = Problem.of(response.rows, schema, encoded, response.y, known, self._has_intercept, shift)
+            problem = Problem.of(
+                response.rows, schema, encoded, response.y, known, self._has_intercept, shift
+            )
         return Training(problem, response, self.offsets_)
 
     def _scored(

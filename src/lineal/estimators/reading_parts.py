@@ -113,7 +113,9 @@ def encode(
 
     stored = _responded(reader, scanned).map(encoded).keep()
     problem, rows = Problem.of_parts(stored, schema, intercept), scanned.response.rows
-    return problem, scanned.response._replace(rows=rows._replace(X=X, parts=stored.map(lambda part: part.rows)))
+    return problem, scanned.response._replace(
+        rows=rows._replace(X=X, parts=stored.map(lambda part: part.rows))
+    )
 
 
 def _responded(reader: "ReadsRows", scanned: Scanned) -> Partitioned:

@@ -77,9 +77,7 @@ class GLMCV(CrossValidated, AnyFamily):
         if not self._estimates_theta:
             return None
 
-        def with_own_theta(
-            train: Source, penalty: Penalty, weakest: float
-        ) -> tuple[Source, Loss]:
+        def with_own_theta(train: Source, penalty: Penalty, weakest: float) -> tuple[Source, Loss]:
             return train, fit_with_theta(
                 train, training.response.loss.link, penalty, weakest, self._settings()
             )[0]

@@ -127,7 +127,9 @@ class CrossValidated(LinearEstimator):
         score = None if self.scoring is None else self._score(training, call, training)
         relearn = self._relearn(training, call)
         splits = self._splits(training, groups, relearn is not None)
-        folds = Folds(problem, response.loss, self._settings(), *splits, self._adapt(training), score, relearn)
+        folds = Folds(
+            problem, response.loss, self._settings(), *splits, self._adapt(training), score, relearn
+        )
         folds.share_moments(penalties[-1], len(grids[-1][0]))
         curves = []
         with progress("Cross-validating", self.verbose) as bar:

@@ -115,7 +115,9 @@ def in_step(X: Partitioned, others: Sequence[Any]) -> Partitioned:
 
     def join(part: Any, *parts: Any) -> list[Any] | None:
         own = dict(zip(places, parts, strict=True))
-        return [part, *(own.get(place, each) for place, each in enumerate(constants))] if part.shape[0] else None
+        return (
+            [part, *(own.get(place, each) for place, each in enumerate(constants))] if part.shape[0] else None
+        )
 
     return X.map(join, *(others[place] for place in places))
 

@@ -62,7 +62,9 @@ class Problem:
         """`y` and `offset` hold the kept rows. `encoded` holds those, or all."""
         kept = rows.kept if encoded.n_rows > len(y) else None
         if shift is None:
-            shift = _shift(_typical(rows, encoded, y)) if intercept else np.zeros(encoded.numbers.shape[1] + 1)
+            shift = (
+                _shift(_typical(rows, encoded, y)) if intercept else np.zeros(encoded.numbers.shape[1] + 1)
+            )
         design, order = _design(encoded, shift[-encoded.numbers.shape[1] - 1 :], float(intercept))
         source = DeviceSource if isinstance(design, DeviceDesign) else MemorySource
         return cls(schema, encoded, source(design, y, rows.weights, offset, kept), order, kept)
@@ -78,7 +80,9 @@ class Problem:
         facts = stored.gather(describe)
         present = [each for each in facts if each is not None]
         typical = joined([sample for _, _, sample in present])
-        shares = np.concatenate([np.full(rows.shape[0], weight / rows.shape[0]) for _, weight, rows in present])
+        shares = np.concatenate(
+            [np.full(rows.shape[0], weight / rows.shape[0]) for _, weight, rows in present]
+        )
         shift = _shift(typical[typical_rows(len(shares), shares)]) if intercept else None
 
         def problem(part: EncodedPart) -> "Problem":

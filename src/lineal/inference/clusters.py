@@ -19,7 +19,7 @@ _MAX_GROUPINGS = 3
 
 
 class Clusters(NamedTuple):
-    """How many each grouping has. `tags` number each kept row's cluster from zero, with a column per grouping."""
+    """How many each grouping has. `tags` number each kept row's cluster, in a column per grouping."""
 
     counts: dict[Any, int]
     tags: Any
@@ -48,7 +48,9 @@ def _of_parts(groupings: Partitioned, rows: Partitioned) -> Clusters:
     factors = [Factor.learn(name, tally, False) for name, tally in zip(names, tallies, strict=True)]
 
     def tags(columns: dict[Any, Labelled]) -> Array:
-        return np.column_stack([each.look_up(columns[each.name])[columns[each.name].codes] for each in factors])
+        return np.column_stack(
+            [each.look_up(columns[each.name])[columns[each.name].codes] for each in factors]
+        )
 
     return Clusters(counts, kept.map(tags).keep())
 

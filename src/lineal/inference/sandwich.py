@@ -71,11 +71,10 @@ def by_row(
     )
 
 
-def by_cluster(
-    fitted: Fitted, inverse: Inverse, counts: Sequence[int], factor: float | None
-) -> Sandwich:
-    """The rows' tags number their clusters, of which each grouping has `counts`. Several combine by inclusion and exclusion.
+def by_cluster(fitted: Fitted, inverse: Inverse, counts: Sequence[int], factor: float | None) -> Sandwich:
+    """The rows' tags number their clusters, of which each grouping has `counts`.
 
+    Several groupings combine by inclusion and exclusion.
     Unless `factor` is None, the part of G clusters is multiplied by it and by `G / (G - 1)`.
     """
     sums, factors = [], []

@@ -45,7 +45,9 @@ class MemorySource:
     def stacked(cls, parts: Sequence["MemorySource"]) -> Self:
         """One after another. They are copies from `take`, with the same columns."""
         y, weights, offset, tags = (
-            None if getattr(parts[0], name) is None else np.concatenate([getattr(part, name) for part in parts])
+            None
+            if getattr(parts[0], name) is None
+            else np.concatenate([getattr(part, name) for part in parts])
             for name in ("y", "weights", "offset", "tags")
         )
         assert y is not None
@@ -117,7 +119,9 @@ class MemorySource:
     def without_columns(self) -> Self:
         if self._rows is None and self.n_rows <= 1024:
             return self  # One block, which is already there.
-        return self._with(design=Dense(np.empty((self.n_rows, 0)), np.zeros(1), self.design.constant), rows=None)
+        return self._with(
+            design=Dense(np.empty((self.n_rows, 0)), np.zeros(1), self.design.constant), rows=None
+        )
 
     def target(self, index: int) -> Self:
         return self._with(y=np.ascontiguousarray(self.y[:, index]))

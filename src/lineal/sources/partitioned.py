@@ -75,12 +75,15 @@ class Partitioned(ABC):
             return self.beside(list(pairwise(edges))).map(lambda span: rows.within(*span))
         rows = np.sort(rows)
         pieces = np.split(rows, np.searchsorted(rows, edges[1:-1]))
-        return self.beside([(piece - first).astype(np.uint32) for piece, first in zip(pieces, edges, strict=False)])
+        return self.beside(
+            [(piece - first).astype(np.uint32) for piece, first in zip(pieces, edges, strict=False)]
+        )
 
     def take(self, rows: Subset, take: Callable[[Any, Array], Any]) -> "Partitioned":
         """`rows` are numbered through all parts, and `take` picks rows from one."""
         return self.map(
-            lambda part, places: take(part, places.astype(np.intp)) if len(places) else None, self.places(rows)
+            lambda part, places: take(part, places.astype(np.intp)) if len(places) else None,
+            self.places(rows),
         )
 
     def _spilled(self, pieces: Sequence[Callable[[], Any]]) -> "LocalParts":
