@@ -25,6 +25,7 @@ from lineal.sources.subsets import Dealt
 from lineal.tables import parts as file_parts
 
 EDGES = [0, 0, 1, 90, 90, 700, 707, 1200]  # Empty, single and uneven parts.
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +41,9 @@ def table():
             "stamp": 1.7e9 + 3e7 * time,
             "x": x,
             "age": random.integers(18, 80, n),
-            "gappy": np.where((random.uniform(size=n) < 0.1) | (np.arange(n) == 0), np.nan, random.normal(size=n)),
+            "gappy": np.where(
+                (random.uniform(size=n) < 0.1) | (np.arange(n) == 0), np.nan, random.normal(size=n)
+            ),
             "region": region,
             "fuel": random.choice(["gas", "oil", "sun"], n),
             "firm": random.integers(40, size=n),
@@ -80,7 +83,9 @@ def places(table, folder, monkeypatch):
 
 
 def close(actual, expected, tolerance=1e-7):
-    np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance * 1e-3 * np.abs(expected).max())
+    np.testing.assert_allclose(
+        actual, expected, rtol=tolerance, atol=tolerance * 1e-3 * np.abs(expected).max()
+    )
 
 
 def quiet_fit(formula, data, **options):
@@ -103,12 +108,15 @@ MODELS = {
 
 
 @pytest.mark.parametrize(
-    ("name", "place"), [*((name, "files") for name in MODELS), ("least squares", "lazy")]
-    + [(name, "dask") for name in ("least squares", "learned terms", "poisson", "logistic")]
+    ("name", "place"),
+    [*((name, "files") for name in MODELS), ("least squares", "lazy")]
+    + [(name, "dask") for name in ("least squares", "learned terms", "poisson", "logistic")],
 )
 def test_estimates_and_errors_agree(name, place, table, places):
     formula, options = MODELS[name]
-    (expected, told), (model, warned) = (quiet_fit(formula, data, **options) for data in (table, places[place]))
+    (expected, told), (model, warned) = (
+        quiet_fit(formula, data, **options) for data in (table, places[place])
+    )
     assert warned == told
     ours, theirs = model.summary(), expected.summary()
     assert ours.coefficients.index.equals(theirs.coefficients.index)
@@ -271,7 +279,9 @@ def test_folds_of_many_rows_are_made_by_rule(arrays, table, places, monkeypatch)
     close(clone(model).fit(in_parts(X), in_parts(y)).mse_path_, model.fit(X, y).mse_path_)
 
     rare = "I(y > 2) ~ x + stamp"
-    expected, model = (lineal.fit(rare, data, threshold="balanced_accuracy") for data in (table, places["files"]))
+    expected, model = (
+        lineal.fit(rare, data, threshold="balanced_accuracy") for data in (table, places["files"])
+    )
     close(model.priors_, expected.priors_)
     assert model.best_score_ == pytest.approx(expected.best_score_, abs=0.04)
 
@@ -302,7 +312,7 @@ def test_a_cluster_survives_the_loss_of_a_worker(table, monkeypatch):
     formula, options = MODELS["poisson"]
     passes, reduce = [], PartedSource.reduce
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+        LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster,
         Client(cluster) as client,
     ):
         workers = client.run(os.getpid)

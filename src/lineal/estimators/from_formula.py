@@ -15,9 +15,11 @@ from lineal.estimators.responses import holds_labels
 from lineal.fitting.partitioning import first_of, in_step, is_outside, loaded, opened, take_rows
 from lineal.fitting.rows import Given, read_training_rows, unless_no_rows
 from lineal.losses.families import Binomial, Multinomial, as_family
+from lineal.runtime.arrays import Array
 from lineal.runtime.errors import listing
 from lineal.schema.arrays import check_shape
-from lineal.schema.columns import Kind, labelled
+from lineal.schema.columns import Kind
+from lineal.schema.factors import sorted_labels
 from lineal.schema.formula.calls import suggestion
 from lineal.schema.formula.lexer import names_in, term_error
 from lineal.schema.formula.parser import parse
@@ -113,11 +115,14 @@ def fit(
     if rule:
         model = lineal.ThresholdMovingClassifier(model, **rule)
         model.cv = model.cv if groups is not None else _shuffled(model)
-    if groups is None:
-        return model.fit(table, None)
-    labels = loaded(table.map(lambda part: part[groups])) if isinstance(table, Partitioned) else None
-    codes = frame.labelled(groups).codes if labels is None else labelled(labels).codes
-    return model.fit(table, None, groups=codes)
+    return model.fit(table, None, **({} if groups is None else {"groups": _group_numbers(table, groups)}))
+
+
+def _group_numbers(table: Any, name: str) -> Array:
+    """In the order of their labels, so that folds do not depend on the kind of table."""
+    holder = loaded(table.map(lambda part: part[[name]])) if isinstance(table, Partitioned) else table
+    codes, labels, _ = Frame(holder).labelled(name)
+    return np.append(np.argsort(sorted_labels(labels, range(len(labels)))), -1)[codes]
 
 
 def _column_options(options: dict[str, Any]) -> dict[str, str]:

@@ -13,7 +13,6 @@ from lineal.schema.arrays import check_length
 from lineal.schema.columns import Labelled
 from lineal.schema.factors import Factor, Tally
 from lineal.schema.frames import Frame, is_frame
-from lineal.sources.partitioned import Partitioned
 
 _MAX_GROUPINGS = 3
 
@@ -30,29 +29,23 @@ def read_clusters(given: Any, rows: Rows) -> Clusters:
     if isinstance(given, list | tuple) and len(given) <= _MAX_GROUPINGS and len(given) != rows.n_rows:
         names = list(given)
     holder = given if names is None else rows.X
-    if rows.parts is not None:
-        return _of_parts(holder.map(partial(_groupings, names)).keep(), rows.parts)
-    counts, codes = {}, []
-    for name, column in _on_kept_rows(rows, _groupings(names, holder)).items():
-        tally = Tally.of(column, None)
-        counts[name] = _count(name, tally)
-        codes.append(((tally.totals > 0).cumsum() - 1)[column.codes])
-    return Clusters(counts, np.column_stack(codes))
+    if rows.parts is None:
+        columns = _on_kept_rows(rows, _groupings(names, holder))
+        factors = _numbering(list(columns), _tallies(columns))
+        tags = _tags(factors, columns)
+    else:
+        parts = rows.parts.map(_on_kept_rows, holder.map(partial(_groupings, names)).keep())
+        factors = _numbering(first_of(parts, list), parts.sum(_tallies))
+        tags = parts.map(partial(_tags, factors)).keep()
+    return Clusters({factor.name: len(factor.levels) for factor in factors}, tags)
 
 
-def _of_parts(groupings: Partitioned, rows: Partitioned) -> Clusters:
-    kept = rows.map(_on_kept_rows, groupings)
-    names = first_of(kept, list)
-    tallies = kept.sum(lambda columns: [Tally.of(column, None) for column in columns.values()])
-    counts = {name: _count(name, tally) for name, tally in zip(names, tallies, strict=True)}
-    factors = [Factor.learn(name, tally, False) for name, tally in zip(names, tallies, strict=True)]
+def _tallies(columns: dict[Any, Labelled]) -> list[Tally]:
+    return [Tally.of(column, None) for column in columns.values()]
 
-    def tags(columns: dict[Any, Labelled]) -> Array:
-        return np.column_stack(
-            [each.look_up(columns[each.name])[columns[each.name].codes] for each in factors]
-        )
 
-    return Clusters(counts, kept.map(tags).keep())
+def _tags(factors: list[Factor], columns: dict[Any, Labelled]) -> Array:
+    return np.column_stack([each.look_up(columns[each.name])[columns[each.name].codes] for each in factors])
 
 
 def _groupings(names: list[Any] | None, holder: Any) -> dict[Any, Labelled]:
@@ -82,13 +75,14 @@ def _on_kept_rows(rows: Rows, groupings: dict[Any, Labelled]) -> dict[Any, Label
     return {name: column._replace(codes=column.codes[rows.kept]) for name, column in groupings.items()}
 
 
-def _count(name: Any, tally: Tally) -> int:
-    if tally.n_missing:
-        raise ValueError(
-            f"The cluster {name!r} is missing in {counted(tally.n_missing, 'row')}. Fill or drop those rows."
-        )
-    if (count := int(np.count_nonzero(tally.totals))) < 2:
-        raise ValueError(
-            f"{name!r} puts all rows in one cluster. There must be at least two, and better thirty."
-        )
-    return count
+def _numbering(names: list[Any], tallies: list[Tally]) -> list[Factor]:
+    for name, tally in zip(names, tallies, strict=True):
+        if missing := tally.n_missing:
+            raise ValueError(
+                f"The cluster {name!r} is missing in {counted(missing, 'row')}. Fill or drop those rows."
+            )
+        if np.count_nonzero(tally.totals) < 2:
+            raise ValueError(
+                f"{name!r} puts all rows in one cluster. There must be at least two, and better thirty."
+            )
+    return [Factor.learn(name, tally, False) for name, tally in zip(names, tallies, strict=True)]
