@@ -4,6 +4,7 @@ import gc
 import os
 import threading
 import warnings
+from itertools import pairwise
 
 import dask
 import dask.array as da
@@ -58,7 +59,7 @@ def table():
 
 
 def in_parts(values):
-    pieces = [values[start:stop] for start, stop in zip(EDGES, EDGES[1:], strict=False)]
+    pieces = [values[start:stop] for start, stop in pairwise(EDGES)]
     if isinstance(values, np.ndarray):
         return da.concatenate([da.from_array(piece, chunks=-1) for piece in pieces[1:]])
     return dd.from_delayed([dask.delayed(piece) for piece in pieces], meta=values[:0])
@@ -67,7 +68,7 @@ def in_parts(values):
 @pytest.fixture(scope="module")
 def folder(table, tmp_path_factory):
     folder = tmp_path_factory.mktemp("parts")
-    for index, (start, stop) in enumerate(zip(EDGES, EDGES[1:], strict=False)):
+    for index, (start, stop) in enumerate(pairwise(EDGES)):
         pl.from_pandas(table[start:stop]).write_parquet(folder / f"{index}.parquet")
     return folder
 
@@ -200,7 +201,7 @@ def test_sparse_wide_and_stochastic_fits(arrays):
 def test_a_sample_of_many_rows_only_starts_the_fit():
     random = np.random.default_rng(0)
     X = np.sort(random.normal(size=(60_000, 3)), axis=0) + random.normal(size=(60_000, 3))
-    y = X @ [1, -1, 0.5] > random.logistic(size=len(X))
+    y = random.logistic(size=len(X)) < X @ [1, -1, 0.5]
     model = lineal.LogisticRegression(tol=1e-9)
     close(clone(model).fit(da.from_array(X, (25_000, 3)), y).coef_, model.fit(X, y).coef_)
 
@@ -243,7 +244,7 @@ def test_bad_dask_input_is_named(arrays, table):
     with pytest.raises(ValueError, match="1,200 rows but y has 1,199"):
         lineal.Ridge().fit(in_parts(X), y[1:])
     with pytest.raises(ValueError, match=r"infinity in column 'x1'"):
-        lineal.Ridge().fit(in_parts(np.where(X == X[800, 1], np.inf, X)), y)
+        lineal.Ridge().fit(in_parts(np.where(X[800, 1] == X, np.inf, X)), y)
     with pytest.raises(ValueError, match="Every sample weight is zero"):
         lineal.Ridge().fit(in_parts(X), y, sample_weight=0 * y)
     with pytest.raises(ValueError, match="no rows"):

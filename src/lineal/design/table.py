@@ -66,7 +66,7 @@ class Table(Design):
         return type(self)(codes, values, self.factor_widths, self._numbers.take(rows))
 
     def above(self, others: Sequence[Any]) -> Self:
-        tables = self, *others
+        tables: list[Any] = [self, *others]
         values = None if self._values is None else np.hstack([each._values for each in tables])
         numbers = self._numbers.above([each._numbers for each in others])
         return type(self)(np.hstack([each._codes for each in tables]), values, self.factor_widths, numbers)

@@ -32,7 +32,7 @@ def predictions(
 def _no_predictions(estimator: Any, name: str) -> Array:
     """For no rows. It shows the shape and the type without a look at X."""
     model = getattr(estimator, "estimator_", estimator).model_
-    classes, outputs = getattr(estimator, "classes_", ()), model.coef.shape[1:]
+    classes, outputs = getattr(estimator, "classes_", np.empty(0)), model.coef.shape[1:]
     is_multilabel = getattr(estimator, "_label_dtype", None) is not None
     if name == "transform":
         return np.empty((0, len(estimator.explained_variance_ratio_)))

@@ -34,6 +34,11 @@ class Census:
         low, high = y.min(axis=0), y.max(axis=0)
         return cls(np.stack([low, np.where(y < high, y, low).max(axis=0), high]))
 
+    @property
+    def total_weight(self) -> float:
+        assert self.weights is not None
+        return float(self.weights.sum())
+
     def __add__(self, other: Any) -> Self:
         y = np.concatenate([self.y, other.y])
         if self.weights is None:

@@ -187,7 +187,7 @@ def _wants_classifier(response: Response, table: Any, frame: Frame, family: Any,
         return [Census.of_numbers(known) if len(known := values[~np.isnan(values)]) else None]
 
     def are_labels(found: Census | None) -> bool:
-        return found is None or np.isin(found.y, (0, 1)).all() or (not is_auto and holds_labels(found.y))
+        return found is None or set(found.y) <= {0, 1} or (not is_auto and holds_labels(found.y))
 
     if table is frame.native:
         return are_labels(*census(table))
@@ -243,7 +243,7 @@ def _logistic(table: Any, alpha: Any, options: dict[str, Any]) -> Any:
     if strength is not None and np.any(strength):
         if "C" in options or "Cs" in options:
             raise ValueError("Give alpha or C, not both.")
-        defaults["Cs" if is_tuned else "C"] = 1 / (strength * np.sum(_labels(table, options).weights))
+        defaults["Cs" if is_tuned else "C"] = 1 / (strength * _labels(table, options).total_weight)
     if is_tuned and options.get("l1_ratio") is not None:
         defaults["l1_ratios"] = np.atleast_1d(options.pop("l1_ratio")).tolist()
     if isinstance(options.get("link"), str) and options["link"] == "auto":

@@ -16,7 +16,7 @@ from lineal.runtime.arrays import Array
 from lineal.runtime.errors import listing
 from lineal.runtime.hashing import scrambled
 from lineal.sources.partitioned import Partitioned
-from lineal.sources.subsets import Dealt
+from lineal.sources.subsets import holds
 
 
 class Judged(NamedTuple):
@@ -79,11 +79,11 @@ class Judged(NamedTuple):
             splits = listed_splits(cv, strata[:, None], strata, groups, True)
         tested, parts = [], []
         for train, test in splits:
-            is_tested = test.holds(self.rows) if isinstance(test, Dealt) else np.isin(self.rows, test)
+            is_tested = holds(test, self.rows)
             if is_parted:
                 X, fold = call.X, call.take(train)[:3]
             else:  # Another library's estimator may not know which rows to leave out.
-                places = np.flatnonzero(np.isin(self.rows, train))
+                places = np.flatnonzero(holds(train, self.rows))
                 X = with_columns(call.X, self.rows[places] if is_pairwise(estimator) else None)
                 labels = None if call.y is None else classes[self.codes[places]]
                 fold = (

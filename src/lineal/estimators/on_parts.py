@@ -35,7 +35,7 @@ def call_on_parts(
     X = call.arguments["X"] = opened(given, _words(core, name, holders))
     if not isinstance(X, Partitioned):
         return method(*call.args, **call.kwargs)
-    per_row = {}
+    per_row: dict[str, Any] = {}
     for holder in holders:
         for key in _PER_ROW:
             if _is_per_row(holder.get(key)):
@@ -90,6 +90,6 @@ def _words(core: Any, name: str, holders: list[dict[str, Any]]) -> set[Any] | No
     words = None if core.formula is None or name == "report" else names_in(core.formula)
     if words is None:
         return None
-    values = [*(getattr(core, each, None) for each in _COLUMN_PARAMETERS)]
+    values: list[Any] = [getattr(core, each, None) for each in _COLUMN_PARAMETERS]
     values += [holder.get(key) for holder in holders for key in _PER_ROW]
     return words | {str(each) for value in values if not _is_per_row(value) for each in np.ravel(value)}

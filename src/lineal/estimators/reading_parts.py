@@ -121,7 +121,11 @@ def encode(
 def _responded(reader: "ReadsRows", scanned: Scanned) -> Partitioned:
     """Each part's response and offset, under the classes and class weights of all rows."""
     _, read, offsets, whole = scanned
-    shared = {"classes": whole.classes, "class_weights": whole.rows.class_weights, "is_part": True}
+    shared: dict[str, Any] = {
+        "classes": whole.classes,
+        "class_weights": whole.rows.class_weights,
+        "is_part": True,
+    }
     return scanned.parts.map(
         unless_no_rows(lambda part: reader._read(part, read(part)._replace(**shared), offsets))
     )

@@ -10,6 +10,5 @@ def check_memory(n_bytes: float, what: str, advice: str = "") -> None:
     import psutil
 
     if n_bytes > (free := psutil.virtual_memory().available):
-        raise MemoryError(
-            f"{what} would take about {n_bytes / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are free. {advice}".strip()
-        )
+        sizes = f"about {n_bytes / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are free"
+        raise MemoryError(f"{what} would take {sizes}. {advice}".strip())

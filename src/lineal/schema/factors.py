@@ -117,7 +117,7 @@ class Factor:
     def describe_unseen(self, column: Labelled, lookup: Array) -> str | None:
         """Raise for missing labels. Describe the unseen ones that have rows, if any."""
         if column.codes.min() < 0:
-            raise _missing(self.name, np.count_nonzero(column.codes < 0))
+            raise _missing(self.name, int(np.count_nonzero(column.codes < 0)))
         if UNSEEN not in lookup:
             return None
         counts = np.bincount(column.codes, minlength=len(column.labels)) * (lookup == UNSEEN)

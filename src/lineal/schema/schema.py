@@ -253,4 +253,4 @@ def tally_of(name: Any, part: Part) -> Tally:
 
 
 def _labelled(name: Any, part: Part) -> Labelled:
-    return part.once(name, lambda: part.frame.labelled(name))
+    return part.once(("labels", name), lambda: part.frame.labelled(name))

@@ -72,7 +72,7 @@ class Moments:
 
     def through(self, source: Source | None) -> Self:
         """Told which rows they came from; or freed of them, so that they can travel."""
-        product = source and gram_product(source, lambda block: block.weights)
+        product = None if source is None else gram_product(source, lambda block: block.weights)
         return replace(self, gram=replace(self.gram, product=product))
 
     def residual_squares(self, coefs: Array) -> Array | None:

@@ -65,7 +65,9 @@ class DaskParts(Partitioned):
             return empty if partition[0] is None else partition[0].astype(empty.dtype, copy=False)
 
         name, tail = f"lineal-{uuid4().hex}", (0,) * (empty.ndim - 1)
-        layer = {(name, index, *tail): (filled, key) for index, key in enumerate(self._bag.__dask_keys__())}
+        layer: Any = {
+            (name, index, *tail): (filled, key) for index, key in enumerate(self._bag.__dask_keys__())
+        }
         graph = HighLevelGraph.from_collections(name, layer, [self._bag])
         chunks = tuple(sizes or [float("nan")] * self.count), *((length,) for length in empty.shape[1:])
         return dask.array.Array(graph, name, chunks, meta=empty)

@@ -139,7 +139,12 @@ class MemorySource:
         return self._with(weights=weights).take(np.flatnonzero(weights)) if weights.any() else None
 
     def _with(self, **changes: Any) -> Self:
-        own = {"design": self.design, "y": self.y, "weights": self.weights, "offset": self.offset}
+        own: dict[str, Any] = {
+            "design": self.design,
+            "y": self.y,
+            "weights": self.weights,
+            "offset": self.offset,
+        }
         return type(self)(**own | {"rows": self._rows, "tags": self.tags} | changes)
 
 

@@ -73,8 +73,8 @@ class Partitioned(ABC):
         edges = [0, *accumulate(self.sizes)]
         if isinstance(rows, Dealt):
             return self.beside(list(pairwise(edges))).map(lambda span: rows.within(*span))
-        rows = np.sort(rows)
-        pieces = np.split(rows, np.searchsorted(rows, edges[1:-1]))
+        ordered = np.sort(rows)
+        pieces = np.split(ordered, np.searchsorted(ordered, edges[1:-1]))
         return self.beside(
             [(piece - first).astype(np.uint32) for piece, first in zip(pieces, edges, strict=False)]
         )

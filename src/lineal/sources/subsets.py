@@ -40,3 +40,7 @@ class Dealt(NamedTuple):
 
 
 Subset: TypeAlias = Array | Dealt
+
+
+def holds(subset: Subset, numbers: Array) -> Array:
+    return subset.holds(numbers) if isinstance(subset, Dealt) else np.isin(numbers, subset)

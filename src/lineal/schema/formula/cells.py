@@ -59,7 +59,7 @@ class Cells:
     def learn(cls, combinations: Array, has_reference: Sequence[bool], drop_first: bool) -> Self:
         levels = _each_once(combinations[(combinations >= 0).all(axis=1)])  # Lumped labels share a level.
         contrasted = np.array(has_reference)
-        has_coefficient = (levels[:, contrasted] > 0).all(axis=1)
+        has_coefficient = np.asarray((levels[:, contrasted] > 0).all(axis=1))
         if contrasted.sum() == 1 < len(contrasted):
             # In state/county, each state needs a reference among its own counties.
             has_coefficient[np.unique(levels[:, ~contrasted], axis=0, return_index=True)[1]] = False

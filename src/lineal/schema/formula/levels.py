@@ -32,7 +32,7 @@ class Levels:
             place: training_labels(each.name, each.expression, each.bins, fills, part)
             for place, each in categories.items()
         }
-        return part.once(cls, lambda: cls(categories, labels))
+        return part.once("levels", lambda: cls(categories, labels))
 
     def crossed(self, places: tuple[int, ...]) -> Crossed:
         if places not in self._crossed:
