@@ -74,6 +74,11 @@ class Design(ABC):
         crosses, diagonals = zip(*(self.gram(np.ascontiguousarray(w), skip) for w in weights.T), strict=True)
         return np.stack(crosses), np.stack(diagonals)
 
+    def entry_sums(self) -> tuple[Array, Array]:
+        """By column: of the entries' squares, and of their magnitudes. Shifted columns may hold anything."""
+        entries = abs(self.unshifted())
+        return entries.power(2).sum(axis=0), entries.sum(axis=0)
+
     def matvec_on(self, columns: Array, coef: Array) -> Array:
         """`select(columns).matvec(coef)`, by whichever way is cheaper."""
         full = np.zeros((self.n_columns, *coef.shape[1:]))

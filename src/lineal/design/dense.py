@@ -106,7 +106,9 @@ class Dense(Design):
 
     def grams(self, weights: Array, skip: int = 0) -> tuple[Array, Array]:
         width, count = self.n_columns, weights.shape[1]
-        if skip or count < 6 or width > 6 * count:
+        if skip:
+            return self.rmatvec(weights).T[:, :, None] * self.constant, weights.T @ np.square(self.shifted())
+        if count < 6 or width > 6 * count:
             return super().grams(weights, skip)
         # Many weightings of few columns: form each row's products once, and take one matrix product.
         first, second = np.triu_indices(width)

@@ -88,6 +88,21 @@ class Sparse(Design):
         gram[-1] = gram[:, -1] = self.constant * self.rmatvec(weights)
         return gram, np.empty(0)
 
+    def grams(self, weights: Array, skip: int = 0) -> tuple[Array, Array]:
+        if not skip:
+            return super().grams(weights)
+        starts, columns, _ = self._arrays
+        entries = np.empty(int(starts[-1] - starts[0]))
+        _entry_squares(*self._arrays, np.zeros(self.n_columns), entries)
+        weights, squares = np.ascontiguousarray(weights), np.zeros((self.n_columns, weights.shape[1]))
+        _rmatmat(frozen(starts - starts[0]), columns[starts[0] :], frozen(entries), weights, squares)
+        return self.rmatvec(weights).T[:, :, None] * self.constant, squares[:-1].T
+
+    def entry_sums(self) -> tuple[Array, Array]:
+        sums = np.zeros((self.n_columns, 2))
+        _entry_sums(*self._arrays, sums)
+        return sums[:, 0], sums[:, 1]
+
     def gram_cost(self, skip: int = 0) -> float:
         return self.row_cost if skip else self.row_cost + 1.5 * self._row_entries**2
 
@@ -144,21 +159,50 @@ def _rmatvec(starts: Array, columns: Array, data: Array, values: Array, out: Arr
 @kernel
 def _matmat(starts: Array, columns: Array, data: Array, constant: float, coef: Array, out: Array) -> None:
     for i in range(len(out)):
-        for k in range(coef.shape[1]):
-            out[i, k] = constant * coef[-1, k]
-        for entry in range(starts[i], starts[i + 1]):
-            value, column = data[entry], columns[entry]
-            for k in range(coef.shape[1]):
-                out[i, k] += value * coef[column, k]
+        entry, stop, row = np.int64(starts[i]), np.int64(starts[i + 1]), out[i]
+        for k in range(len(row)):
+            row[k] = constant * coef[-1, k]
+        while entry + 4 <= stop:
+            a, b, c, d = _next_four(columns, data, entry)
+            p, q, r, s = coef[columns[a]], coef[columns[b]], coef[columns[c]], coef[columns[d]]
+            first, second, third, fourth = data[a], data[b], data[c], data[d]
+            for k in range(len(row)):
+                row[k] += first * p[k] + second * q[k] + third * r[k] + fourth * s[k]
+            entry += 4
+        for rest in range(np.uint64(entry), np.uint64(stop)):
+            value, p = data[rest], coef[columns[rest]]
+            for k in range(len(row)):
+                row[k] += value * p[k]
 
 
 @kernel
 def _rmatmat(starts: Array, columns: Array, data: Array, values: Array, out: Array) -> None:
     for i in range(len(values)):
+        row = values[i]
         for entry in range(starts[i], starts[i + 1]):
-            value, column = data[entry], columns[entry]
-            for k in range(values.shape[1]):
-                out[column, k] += value * values[i, k]
+            value, target = data[entry], out[columns[entry]]
+            for k in range(len(row)):
+                target[k] += value * row[k]
+
+
+@kernel
+def _entry_squares(starts: Array, columns: Array, data: Array, row: Array, out: Array) -> None:
+    """Each entry times the sum of those at its place, which is its square unless a column appears twice."""
+    for i in range(len(starts) - 1):
+        for entry in range(starts[i], starts[i + 1]):
+            row[columns[entry]] += data[entry]
+        for entry in range(starts[i], starts[i + 1]):
+            out[entry - starts[0]] = data[entry] * row[columns[entry]]
+        for entry in range(starts[i], starts[i + 1]):
+            row[columns[entry]] = 0.0
+
+
+@kernel
+def _entry_sums(starts: Array, columns: Array, data: Array, out: Array) -> None:
+    for entry in range(starts[0], starts[-1]):
+        size = abs(np.float64(data[entry]))
+        out[columns[entry], 0] += size * size
+        out[columns[entry], 1] += size
 
 
 @kernel

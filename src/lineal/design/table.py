@@ -130,9 +130,15 @@ class Table(Design):
         cross[levels:, kept:] = among_numbers
         return cross, squares[:skip].copy()
 
-    def _level_squares(self, weights: Array) -> Array:
+    def entry_sums(self) -> tuple[Array, Array]:
+        ones, numbers = np.ones(self.n_rows), np.abs(self._numbers.tile(np.ones(self.n_rows)))
+        squares = self._level_squares(ones)
+        sums = squares if self._values is None else self._level_squares(ones, power=1)
+        return np.append(squares, np.einsum("ij,ij->j", numbers, numbers)), np.append(sums, ones @ numbers)
+
+    def _level_squares(self, weights: Array, power: int = 2) -> Array:
         squares, rows = np.zeros(self._n_levels + 1), slice(self._start, self._start + self.n_rows)
-        values = None if self._values is None else self._values[:, rows] ** 2
+        values = None if self._values is None else np.abs(self._values[:, rows]) ** power
         _scatter(np.ascontiguousarray(self._codes[:, rows]), values, 0, weights, squares)
         return squares[:-1]
 

@@ -59,7 +59,7 @@ def ladder(
     rungs = []
     sample = sample if sample and _has_every_level(sample) else None
     if not full_only and design.n_columns > 1:
-        rungs.append(rung(objective, objective, _diagonal_skip(design), coupled=False))
+        rungs.append(rung(objective, objective, _diagonal_skip(design, objective.source.n_rows), coupled=False))
     if (
         outputs > 1
         and not full_only
@@ -88,12 +88,12 @@ def _has_every_level(sample: Objective) -> bool:
     return bool(counts[:levels].min() >= 25)
 
 
-def _diagonal_skip(design: Design) -> int:
+def _diagonal_skip(design: Design, n_rows: int) -> int:
     """Keep narrow factors and numbers in full, where that is cheap, and only the diagonal of the rest."""
     skip = 0
     for width in design.factor_widths:
         skip += width
         side = design.n_columns - skip
-        if side <= 64 and side * design.n_columns <= 10 * design.n_rows:
+        if side <= 64 and side * design.n_columns <= 10 * n_rows:
             return skip
     return design.n_columns - 1

@@ -9,9 +9,8 @@ from collections.abc import Callable
 from typing import Any
 
 from lineal.runtime.arrays import Array
-from lineal.runtime.devices import is_foreign
 from lineal.runtime.elementwise import exp, log, log1p, where
-from lineal.runtime.jit import Kernel, helper, kernel
+from lineal.runtime.jit import Kernel, helper
 
 Terms = tuple[Any, Any, Any]
 Formula = Callable[[Any, Any, float], Terms]
@@ -92,17 +91,3 @@ def summed(formula: Formula) -> Callable[..., float]:
 @functools.cache
 def compiled(formula: Formula) -> Kernel:
     return Kernel(summed(formula), variant=formula)
-
-
-def exponentiated(values: Any) -> Any:
-    """On the host, in place."""
-    if is_foreign(values):
-        return exp(values)
-    _exponentiate(values)
-    return values
-
-
-@kernel
-def _exponentiate(values: Array) -> None:
-    for i in range(len(values)):
-        values[i] = exp(values[i])

@@ -5,6 +5,7 @@ import numpy as np
 from lineal.losses import formulas
 from lineal.losses.families import GAUSSIAN, Binomial, Family, Multinomial, NegativeBinomial, Tweedie
 from lineal.losses.links import IDENTITY, LINKS, Link, Log, Logit, Softmax
+from lineal.losses.softmax import cross_entropy
 from lineal.runtime.arrays import Array, scale_rows
 from lineal.runtime.devices import beside, indicators, is_foreign, namespace, to_host
 from lineal.runtime.elementwise import where
@@ -111,21 +112,15 @@ class MultinomialLoss(Loss):
         self.n_outputs, self.cost = n_classes, 20.0 + 4.0 * n_classes
 
     def evaluate(self, eta: Array, y: Array, weights: Array | None) -> tuple[float, Array, Array]:
-        xp, count = namespace(eta), y.shape[0]
-        flat = xp.reshape(eta.T - xp.max(eta, axis=1), (-1,))  # Classes first, so that loops run over rows.
-        observed = xp.astype(y, xp.int64) * count + xp.arange(count, device=y.device)
-        margin = xp.take(flat, observed)
-        odds = xp.reshape(formulas.exponentiated(flat), (-1, count))
-        total = xp.sum(odds, axis=0)
-        odds *= 1 / total
-        if xp is np:
-            slope = odds.copy()
-            slope.reshape(-1)[observed] -= 1
-        else:  # The array API cannot assign by index.
-            slope = odds - indicators(y, self.n_outputs).T
-        if weights is not None:
-            slope *= weights
-        return float(xp.sum(scale_rows(xp.log(total) - margin, weights))), slope.T, odds.T
+        if not is_foreign(eta):
+            return cross_entropy(eta, y, weights)
+        xp, observed = namespace(eta), indicators(y, self.n_outputs)
+        margins = eta - xp.max(eta, axis=1, keepdims=True)
+        odds = xp.exp(margins)
+        total = xp.sum(odds, axis=1)
+        values = xp.log(total) - xp.sum(margins * observed, axis=1)
+        odds /= total[:, None]
+        return float(xp.sum(scale_rows(values, weights))), scale_rows(odds - observed, weights), odds
 
     def response_sum(self, y: Array, weights: Array | None) -> Array:
         if is_foreign(y):

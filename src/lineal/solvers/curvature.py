@@ -8,10 +8,10 @@ import numpy as np
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import NonFiniteError
+from lineal.solvers.class_blocks import ClassBlocks, ClassSolver
 from lineal.solvers.factor import Factor
 from lineal.solvers.hessian import Hessian
 from lineal.solvers.objective import Objective
-from lineal.sources.base import Block
 
 Solve = Callable[[Array], Array]
 _LONGEST_MOVE = 2.0
@@ -42,7 +42,9 @@ class Curvature:
         self._rank_is_known = False
         self._age = self._spent = 0
         self._coef, self._value = np.empty(0), 0.0  # Where the Hessians were measured.
+        self._blocks: ClassBlocks | None = None  # In place of one Hessian, if classes are not coupled.
         self._spread: Array | None = None
+        self._diagonal = np.empty(0)
         self._entry_sizes: Array | None = None
 
     @property
@@ -56,12 +58,13 @@ class Curvature:
     def measure(self, coef: Array, value: float) -> None:
         rung = self.rung
         self.hessians = rung.objective.hessians(coef, rung.skip, rung.coupled, self._symmetric)
-        for hessian in self.hessians:
-            if not np.isfinite(hessian.diagonal().sum()):
-                raise NonFiniteError
-            if self.is_sampled:
-                for part in (hessian.cross, hessian.leading):
-                    part *= self._objective.source.total_weight / rung.objective.source.total_weight
+        for hessian in self.hessians if self.is_sampled else ():
+            for part in (hessian.cross, hessian.leading):
+                part *= self._objective.source.total_weight / rung.objective.source.total_weight
+        self._diagonal = np.column_stack([hessian.diagonal() for hessian in self.hessians]).ravel()
+        if not np.isfinite(self._diagonal.sum()):
+            raise NonFiniteError
+        self._blocks = ClassBlocks.of(self.hessians) if len(self.hessians) > 1 else None
         self._age, self._coef, self._value, self._spread = 0, coef, value, None
 
     def restraint(self, slope: Array) -> Array:
@@ -71,20 +74,15 @@ class Curvature:
         long. This vanishes with the slope.
         """
         if self._entry_sizes is None:
-
-            def task(block: Block) -> tuple[Array, Array]:
-                entries = abs(block.design.unshifted())
-                return entries.power(2).sum(axis=0), entries.sum(axis=0)
-
             source = self._objective.source
-            squares, sums = source.reduce(task, 2 * source.design.n_columns)
+            squares, sums = source.reduce(lambda block: block.design.entry_sums(), 2 * source.design.n_columns)
             sizes = np.where((sums > 0) & (source.design.shift == 0), squares / sums, 0.0)
             sizes[-1] = 0
-            self._entry_sizes = np.repeat(sizes, self._objective.n_outputs)
-        return np.abs(slope) * self._entry_sizes / _LONGEST_MOVE
+            self._entry_sizes = np.repeat(sizes / _LONGEST_MOVE, self._objective.n_outputs)
+        return np.abs(slope) * self._entry_sizes
 
     def diagonal(self) -> Array:
-        return np.column_stack([hessian.diagonal() for hessian in self.hessians]).ravel()
+        return self._diagonal
 
     def spread(self) -> Array:
         if self._spread is None:
@@ -116,22 +114,19 @@ class Curvature:
 
     def solver(self, penalty: Penalty) -> Solve:
         """Multiplication by the inverse of the Hessian plus the penalty's."""
-        count, shift = len(self.hessians), self._objective.source.design.shift
-        if count > 1:
-            factors = [
-                Factor(h.plus(penalty.take(slice(k, None, count)))) for k, h in enumerate(self.hessians)
-            ]
+        if self._blocks is not None:
+            solve_classes, count = ClassSolver(self._blocks.plus(penalty)), len(self.hessians)
+            shares = np.full((count, 1), 1 / count)
 
             def solve(values: Array) -> Array:
                 """Within the coefficients that sum to zero over the classes, as the optimum does."""
-                by_class = values.reshape(-1, count).T
-                by_class = np.subtract(by_class, by_class.mean(axis=0), order="C")
-                solved = np.array([factor.solve(row) for factor, row in zip(factors, by_class, strict=True)])
-                return (solved - solved.mean(axis=0)).T.ravel()
+                values = values.reshape(-1, count)
+                solved = solve_classes(values - np.dot(values, shares))
+                solved -= np.dot(solved, shares)
+                return solved.ravel()
 
             return solve
-        if self._objective.n_outputs > 1:
-            shift = np.repeat(shift, self._objective.n_outputs)
+        shift = np.repeat(self._objective.source.design.shift, self._objective.n_outputs)
         factor = Factor(self.hessians[0].plus(penalty), shift if self.rung.is_exact else None)
         if not factor.is_trusted and self.is_sampled and len(self._rungs) > 1:
             self._climb(self._coef, self._value)
@@ -142,19 +137,16 @@ class Curvature:
 
     def solver_on(self, penalty: Penalty, free: Array, damping: float) -> Solve:
         """The same among the `free` coefficients, with the others held where they are."""
-        count = len(self.hessians)
-        owners = (free % count).astype(np.uint16)
-        places = np.split(np.argsort(owners, kind="stable"), np.bincount(owners).cumsum()[:-1])
-        factors = [
-            Factor(hessian.take(free[place] // count).plus(penalty.take(free[place])), damping=damping)
-            for hessian, place in zip(self.hessians, places, strict=True)
-        ]
+        if self._blocks is None:
+            return Factor(self.hessians[0].take(free).plus(penalty.take(free)), damping=damping).solve
+        is_free = np.zeros(self._objective.size, bool)
+        is_free[free] = True
+        solve_classes = ClassSolver(self._blocks.plus(penalty).among(is_free), damping)
 
         def solve(values: Array) -> Array:
-            result = np.empty(len(values))
-            for factor, place in zip(factors, places, strict=True):
-                result[place] = factor.solve(values[place])
-            return result
+            full = np.zeros(len(is_free))
+            full[free] = values
+            return solve_classes(full.reshape(-1, len(self.hessians))).ravel()[free]
 
         return solve
 

@@ -10,7 +10,7 @@ from lineal.solvers.rank import reveal_rank
 
 _TRUSTED = 1e-11  # With a smaller reciprocal condition number, too few digits of the matrix are left.
 _ILL_CONDITIONED = 1e-8
-_FLOOR = 1e-300
+FLOOR = 1e-300
 
 
 class Factor:
@@ -27,20 +27,18 @@ class Factor:
         self._basis: Array | None = None
         self.null: Array | None = None
         diagonal = trailing.diagonal()
-        self._scale = 1 / np.sqrt(np.where(diagonal > _FLOOR, diagonal, 1.0))
+        self._scale = 1 / np.sqrt(np.where(diagonal > FLOOR, diagonal, 1.0))
         if self._skip and self._is_complete:
-            self._inverse = np.where(hessian.leading > _FLOOR, 1 / (hessian.leading * (1 + damping)), 0.0)
+            self._inverse = np.where(hessian.leading > FLOOR, 1 / (hessian.leading * (1 + damping)), 0.0)
             trailing = trailing - _weighted_square(self._coupling, self._inverse)
         scaled = trailing * self._scale
         scaled *= self._scale[:, None]
-        self._root, self.rcond = _cholesky(scaled, damping)
+        self._root = _cholesky(scaled, damping)
+        self.rcond = 0.0 if self._root is None else float(lapack.dpocon(self._root, 1.0)[0])
         if self.rcond < _TRUSTED and shift is not None and self._is_complete and hessian.product:
             self._reveal(hessian, scaled, shift)
-        while self._basis is None and self._root is None:
-            damping = max(100 * damping, 1e-12)
-            self._root = _cholesky(scaled, damping)[0]
-            if damping > 1e6:
-                raise np.linalg.LinAlgError("The Hessian is not finite.")
+        if self._basis is None and self._root is None:
+            self._root = damped_cholesky(scaled, max(100 * damping, 1e-12))
         if self._skip and not self._is_complete:
             # Regress the leading columns on the trailing ones, such as the constant, and keep the
             # diagonal of what is left. This centres them without touching their zeros.
@@ -48,7 +46,7 @@ class Factor:
             left = (
                 np.maximum(hessian.leading - explained, 1e-12 * hessian.leading) + damping * hessian.leading
             )
-            self._inverse = np.where(left > _FLOOR, 1 / left, 0.0)
+            self._inverse = np.where(left > FLOOR, 1 / left, 0.0)
 
     @property
     def empty(self) -> Array:
@@ -124,17 +122,26 @@ class Factor:
         self._basis, null = reveal_rank(scaled, self._scale, measure)
         if null.shape[1]:
             null = self._lift(null)
-            share = scale_rows(np.abs(null), np.sqrt(np.where(diagonal > _FLOOR, diagonal, 1.0)))
+            share = scale_rows(np.abs(null), np.sqrt(np.where(diagonal > FLOOR, diagonal, 1.0)))
             self.null = np.where(share > 1e-11 * share.max(axis=0), null, 0.0)
 
 
-def _cholesky(matrix: Array, damping: float) -> tuple[Array | None, float]:
-    """The upper factor of a matrix whose entries are at most one, and its reciprocal condition number."""
+def damped_cholesky(matrix: Array, damping: float) -> Array:
+    """With as much more damping as it takes."""
+    while (root := _cholesky(matrix, damping)) is None:
+        damping = max(100 * damping, 1e-12)
+        if damping > 1e6:
+            raise np.linalg.LinAlgError("The Hessian is not finite.")
+    return root
+
+
+def _cholesky(matrix: Array, damping: float) -> Array | None:
+    """The upper factor of a matrix whose entries are at most one. Below its diagonal is garbage."""
     copy = matrix.copy()
     if damping:
         copy.flat[:: len(copy) + 1] += damping
     root, failed = lapack.dpotrf(copy.T, overwrite_a=True, clean=False)
-    return (None, 0.0) if failed else (root, float(lapack.dpocon(root, 1.0)[0]))
+    return None if failed else root
 
 
 def _weighted_square(matrix: Array, weights: Array) -> Array:

@@ -13,6 +13,7 @@ from lineal.sources.base import Block, Task
 from lineal.sources.subsets import Dealt, Subset
 
 _BLOCK_COST = 300_000  # Long enough to hide Python's share, short enough for a block to stay in cache.
+_LONGEST_BLOCK = 3_000_000  # A costly task, as with many classes, also has large temporaries.
 _LOSS_COST = 8
 _COPY_ENTRIES = 4_000_000  # Up to this size, a subset of dense rows is copied once and not on every pass.
 
@@ -61,7 +62,8 @@ class MemorySource:
         pass_cost = self.design.row_cost + _LOSS_COST
         # Allocating and adding up a block's result must stay a small part of its work.
         block_cost = _BLOCK_COST if self.design.is_dense else 3 * _BLOCK_COST  # Codes and indices are small.
-        size = max(32, block_cost / pass_cost, 24 * result_size / max(row_cost, pass_cost))
+        size = min(block_cost / pass_cost, _LONGEST_BLOCK / max(row_cost, 1))
+        size = max(32, size, 24 * result_size / max(row_cost, pass_cost))
         if self.design.is_dense and row_cost > 8 * pass_cost:
             size = max(size, min(1024, self.n_rows / 2))  # Matrix products need tall blocks.
         if self.design.is_dense and self.design.n_columns > 4096:
