@@ -51,6 +51,7 @@ _CELLS = {
     "100 x 10": "least squares: C; ridge: pandas; lasso: Fortran; logistic: Polars; Poisson: float32; "
     "LDA: C; logistic path: C; lasso CV: C; ridge CV: C; logistic CV: C; summary: formula; anova: formula; "
     "predict: C; probabilities: pandas; save: C; load: C",
+    "150 x 4, 3 classes": "logistic: C",
     "10M x 5": "least squares: C; lasso: Fortran; logistic: float32; Poisson: Polars; predict: C; "
     "probabilities: Fortran",
     "20k x 2,000": "least squares: C; ridge: float32; lasso: Fortran; logistic: C; predict: float32",

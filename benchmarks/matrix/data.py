@@ -96,10 +96,10 @@ def _levels(levels: tuple[int, ...], setting: Setting) -> Data:
     return _simulated(setting.random, frame, eta)
 
 
-def _classes(setting: Setting) -> Data:
+def _classes(count: int, n_rows: int, width: int, setting: Setting) -> Data:
     random = setting.random
-    y = random.integers(500, size=setting.rows(20_000))
-    return Data(numbers(random, len(y), 30) + random.normal(0, 0.6, (500, 30))[y], {"label": y})
+    y = random.integers(count, size=setting.rows(n_rows))
+    return Data(numbers(random, len(y), width) + random.normal(0, 0.6, (count, width))[y], {"label": y})
 
 
 def _texts(n_rows: int, vocabulary: int, setting: Setting) -> Data:
@@ -135,7 +135,8 @@ DATA: dict[str, Callable[[Setting], Data]] = {
     "200 x 100k": partial(_numbers, 200, 100_000),
     "100k levels": partial(_levels, (100_000,)),
     "2 x 10k levels": partial(_levels, (10_000, 10_001)),
-    "500 classes": _classes,
+    "150 x 4, 3 classes": partial(_classes, 3, 150, 4),
+    "500 classes": partial(_classes, 500, 20_000, 30),
     "weights": _weighted,
     "500 texts": partial(_texts, 500, 3000),
     "50k texts": partial(_texts, 50_000, 30_000),

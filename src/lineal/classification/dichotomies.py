@@ -4,12 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineal.classification.rows import dense_rows, less_row, rows_by_class
+from lineal.classification.rows import less_row, rows_by_class
+from lineal.design.dense import dense_rows
 from lineal.fitting.settings import Settings
+from lineal.losses.families import Binomial
+from lineal.losses.formulas import logistic
+from lineal.losses.links import Logit
+from lineal.losses.loss import ClosedFormLoss
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array, scale_rows
 from lineal.runtime.threads import parallel_map, spans
-from lineal.solvers.small_sparse_newton import small_sparse_newton
+from lineal.solvers.small_sparse_newton import MAX_PASS_COST, small_sparse_newton, used_columns
 from lineal.solvers.solution import Solution
 from lineal.solvers.stacked_newton import MAX_PASSES, Stack, Tile, stacked_newton
 from lineal.sources.base import Block, Source
@@ -17,7 +22,7 @@ from lineal.sources.base import Block, Source
 _MAX_WIDTH = 72  # With more columns or more rows per problem, exact Hessians cost more than Python does.
 _MAX_WORK = 20_000_000
 _MAX_ENTRIES = 30_000_000  # Of the copy of X, and of all Hessians.
-_MAX_SPARSE_PASS = 300_000  # Past this cost of a pass, the general solvers are as fast.
+_LOGISTIC = ClosedFormLoss(Binomial(), Logit(), logistic)
 _TILE_ENTRIES = 150_000
 
 
@@ -60,7 +65,7 @@ def solve_small(
         entries = max(source.n_rows * width, count * width**2 / 2, rows_per_problem * count / 8)
         if width <= _MAX_WIDTH and rows_per_problem * width**2 <= _MAX_WORK and entries <= _MAX_ENTRIES:
             return stacked_newton(_stack(source.load(), dichotomies, factors, penalty.ridge), settings.tol)
-        if not source.design.is_dense and rows_per_problem * source.design.row_cost <= _MAX_SPARSE_PASS:
+        if not source.design.is_dense and rows_per_problem * source.design.row_cost <= MAX_PASS_COST:
             return _solve_sparse(source.load(), dichotomies, factors, penalty.ridge, settings.tol)
     return [None] * count
 
@@ -84,13 +89,17 @@ def _stack(block: Block, dichotomies: Dichotomies, factors: Array, ridge: Array)
 def _solve_sparse(
     block: Block, dichotomies: Dichotomies, factors: Array, ridge: Array, tol: float
 ) -> list[Solution | None]:
-    matrix = less_row(block.design.unshifted(), block.design.shift).astype(np.float64, copy=False)
-    matrix.sum_duplicates()
+    design, totals = block.design, dichotomies.totals(block.weights) * factors
+    matrix = less_row(design.unshifted(), design.shift)[:, :-1]
+    whole = used_columns(matrix, design.constant)
 
     def solve(index: int) -> Solution | None:
         rows, labels = dichotomies.problem(index)
         weights = block.weights if rows is None or block.weights is None else block.weights[rows]
-        part = matrix if rows is None else matrix[rows]
-        return small_sparse_newton(part, labels, scale_rows(factors[index][labels], weights), ridge, tol)
+        part = whole if rows is None else used_columns(matrix[rows], design.constant)
+        start = np.zeros(len(ridge))
+        start[-1] = design.constant * np.log(totals[index, 1] / totals[index, 0])
+        responses = Block(design, labels, scale_rows(factors[index][labels], weights), None)
+        return small_sparse_newton(_LOGISTIC, part, responses, ridge, start, tol, MAX_PASSES)
 
     return parallel_map(solve, range(dichotomies.n_problems))

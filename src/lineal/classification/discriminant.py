@@ -6,9 +6,9 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, lstsq
 
 from lineal.classification.class_moments import ClassMoments
-from lineal.classification.rows import dense_rows
 from lineal.classification.shrinkage import Covariance
 from lineal.design.base import Design
+from lineal.design.dense import dense_rows
 from lineal.fitting.costs import MAX_FACTORED
 from lineal.runtime.arrays import Array, scale_rows
 from lineal.runtime.threads import parallel_sum, spans

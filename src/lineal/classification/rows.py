@@ -4,16 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lineal.design.base import Design
-from lineal.design.dense import Dense
 from lineal.runtime.arrays import Array
-
-
-def dense_rows(design: Design) -> Array:
-    """A new float64 array: the shifted columns and the constant."""
-    if isinstance(design, Dense):
-        return design.tile(np.ones(design.n_rows))
-    return design.unshifted().toarray() - design.shift
 
 
 def less_row(matrix: Any, row: Array) -> Any:

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lineal.classification.class_moments import CANCELLED, ClassMoments, split_by_class
-from lineal.classification.rows import dense_rows, less_row
+from lineal.classification.rows import less_row
+from lineal.design.dense import dense_rows
 from lineal.runtime.arrays import Array, scale_rows
 from lineal.sources.base import Block
 

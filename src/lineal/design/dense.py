@@ -122,7 +122,7 @@ class Dense(Design):
         return grams, np.empty((count, 0))
 
     def gram_cost(self, skip: int = 0) -> float:
-        return 2.0 * self.n_columns if skip else self.n_columns * (1.2 + self.n_columns / 30)
+        return 2.0 * self.n_columns if skip else dense_cost(self.n_columns)
 
     def row_gram(self, column_weights: Array) -> Array:
         def product(span: tuple[int, int]) -> tuple[Array]:
@@ -159,6 +159,20 @@ class Dense(Design):
     def shifted(self) -> Array:
         """As float64, without the constant. It may be the user's own array."""
         return self._rows if self._is_ready() else self._rows - self.shift[:-1]
+
+
+def dense_cost(width: int) -> float:
+    """Of a Gram matrix, per row."""
+    return width * (1.2 + width / 30)
+
+
+def dense_rows(design: Design) -> Array:
+    """Any storage as a new float64 array: the shifted columns and the constant."""
+    if isinstance(design, Dense):
+        return design.tile(np.ones(design.n_rows))
+    if design.n_columns <= 64:
+        return design.matvec(np.eye(design.n_columns))
+    return design.unshifted().toarray() - design.shift
 
 
 def _is_native(values: Array) -> bool:

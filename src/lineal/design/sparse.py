@@ -45,7 +45,8 @@ class Sparse(Design):
         return cls(matrix, shift, constant)
 
     @property
-    def _rows(self) -> Any:
+    def rows(self) -> Any:
+        """As CSR, shifted and without the constant."""
         whole = self.n_rows == self._matrix.shape[0]
         return self._matrix if whole else self._matrix[self._start : self._stop]
 
@@ -56,11 +57,11 @@ class Sparse(Design):
         return type(self)(self._matrix[self._start + rows], self.shift, self.constant)
 
     def above(self, others: Sequence[Any]) -> Self:
-        matrix = sparse.vstack([each._rows for each in (self, *others)], format="csr")
+        matrix = sparse.vstack([each.rows for each in (self, *others)], format="csr")
         return type(self)(matrix, self.shift, self.constant)
 
     def select(self, columns: Array) -> Self:
-        return type(self)(self._rows[:, columns], np.append(self.shift[columns], 0.0), self.constant)
+        return type(self)(self.rows[:, columns], np.append(self.shift[columns], 0.0), self.constant)
 
     def matvec(self, coef: Array) -> Array:
         result = np.empty((self.n_rows, *coef.shape[1:]))
@@ -107,7 +108,7 @@ class Sparse(Design):
         return self.row_cost if skip else self.row_cost + 1.5 * self._row_entries**2
 
     def unshifted(self) -> Any:
-        rows = Sparse.shifted(self._rows, -self.shift, self.constant)._matrix
+        rows = Sparse.shifted(self.rows, -self.shift, self.constant)._matrix
         constant = sparse.csr_array(np.full((self.n_rows, 1), self.constant))
         return sparse.hstack([sparse.csr_array(rows), constant], format="csr")
 

@@ -10,8 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from lineal.classification.class_moments import ClassMoments, split_by_class
 from lineal.classification.discriminant import Directions, discriminant, forms_covariance, solve_directions
-from lineal.classification.rows import dense_rows
 from lineal.classification.shrinkage import shrunk
+from lineal.design.dense import dense_rows
 from lineal.estimators.base import Training, with_parameters
 from lineal.estimators.classifier_base import ProbabilisticClassifier, plain_summary, read_shares
 from lineal.estimators.parameters import check_parameters

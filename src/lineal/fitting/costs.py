@@ -59,7 +59,9 @@ def ladder(
     rungs = []
     sample = sample if sample and _has_every_level(sample) else None
     if not full_only and design.n_columns > 1:
-        rungs.append(rung(objective, objective, _diagonal_skip(design, objective.source.n_rows), coupled=False))
+        rungs.append(
+            rung(objective, objective, _diagonal_skip(design, objective.source.n_rows), coupled=False)
+        )
     if (
         outputs > 1
         and not full_only

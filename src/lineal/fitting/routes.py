@@ -8,24 +8,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lineal.design.dense import Dense
 from lineal.fitting import costs
 from lineal.fitting.iteration import Iteration
 from lineal.fitting.minimum_norm import finish, flat_directions
 from lineal.fitting.row_space import RowSpace
 from lineal.fitting.settings import Settings
-from lineal.fitting.start import first_guess, response_mean
-from lineal.losses.loss import BarrierLoss, ClosedFormLoss, Loss
+from lineal.fitting.small import small_path
+from lineal.fitting.start import response_mean
+from lineal.losses.loss import BarrierLoss, Loss
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
 from lineal.solvers.gram_lasso import TallLasso
 from lineal.solvers.least_squares import Moments, least_squares, least_squares_by_qr
 from lineal.solvers.objective import Objective
-from lineal.solvers.small_newton import small_newton
 from lineal.solvers.solution import Solution
 from lineal.sources.base import Source
-
-_SMALL_ITERATION = 300_000  # Up to this cost, a Newton step takes no longer than the Python around it.
 
 
 def solve_path(
@@ -100,8 +97,8 @@ def moments_skip(
     passes = costs.rung(objective, objective, skip).cost / (n_fits * source.n_targets) ** 0.5
     if penalty.kinks is not None:
         return skip if passes < 25 and (design.n_columns < source.n_rows or design.n_columns < 100) else None
-    is_needed = not penalty.ridge[:-1].all() or settings.solver != "auto"
-    return skip if is_needed or design.is_dense or passes < 150 else None
+    is_needed = is_reduced or not penalty.ridge[:-1].all() or settings.solver != "auto"
+    return skip if is_needed or passes < (50 if design.is_dense else 150) else None
 
 
 def is_wide(source: Source, penalty: Penalty, settings: Settings, max_rows: int | None = None) -> bool:
@@ -129,7 +126,7 @@ class _Route:
         source, loss, penalty, settings = self.source, self.loss, self.penalty, self.settings
         if settings.solver in ("normal", "qr"):
             self._check_direct()
-        while strengths and (solution := self._small(strengths[0], start)):
+        for solution in () if self.moments else small_path(source, loss, penalty, strengths, settings, start):
             strengths, start = strengths[1:], solution.coef
             yield solution
         if not strengths:
@@ -181,22 +178,6 @@ class _Route:
             )
             start = solution.coef
         return solution
-
-    def _small(self, strength: float, start: Array | None) -> Solution | None:
-        source, loss, penalty, design = self.source, self.loss, self.penalty, self.source.design
-        if not (design.is_dense and isinstance(loss, ClosedFormLoss)) or loss.is_quadratic:
-            return None
-        if penalty.kinks is not None or penalty.tikhonov is not None or self.settings.solver != "auto":
-            return None
-        if source.n_rows * (design.gram_cost() + loss.cost) + design.n_columns**3 / 6 > _SMALL_ITERATION:
-            return None
-        block = source.load()
-        assert isinstance(block.design, Dense)
-        columns = np.ascontiguousarray(block.design.tile(np.ones(source.n_rows)).T)
-        start = first_guess(source, loss) if start is None else start.ravel()
-        ridge, limit = penalty.scaled(strength).ridge, self.settings.iteration_limit
-        solution = small_newton(loss, columns, block.y, block.weights, block.offset, ridge, start, limit)
-        return solution and finish(solution, source)
 
     def _check_direct(self) -> None:
         if not self.loss.is_quadratic or self.penalty.kinks is not None:

@@ -32,8 +32,8 @@ def response_mean(source: Source, loss: Loss) -> Array:
 def first_guess(source: Source, loss: Loss) -> Array:
     """For a link without limits on its domain."""
     mean, offset = _means(source, loss)
-    coef = np.zeros(source.design.n_columns)
-    coef[-1:] = source.design.constant * (loss.link.link(mean) - offset)
+    coef = np.zeros(source.design.n_columns * loss.n_outputs)
+    coef[-loss.n_outputs :] = source.design.constant * (loss.link.link(mean) - offset)
     return coef
 
 

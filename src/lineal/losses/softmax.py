@@ -4,25 +4,26 @@ import numpy as np
 
 from lineal.runtime.arrays import Array
 from lineal.runtime.elementwise import exp, log
-from lineal.runtime.jit import kernel
+from lineal.runtime.jit import helper, kernel
 
 _TILE_ENTRIES = 2048  # They stay in the first cache through the steps of the formula.
 
 
 def cross_entropy(eta: Array, y: Array, weights: Array | None) -> tuple[float, Array, Array]:
     """The weighted sum, its slopes and the probabilities. `y` holds the classes' numbers."""
-    by_class = eta.flags.f_contiguous
-    eta = eta.T if by_class else np.ascontiguousarray(eta)
+    eta_is_by_class = eta.flags.f_contiguous
+    eta = eta.T if eta_is_by_class else np.ascontiguousarray(eta)
     slopes, shares = np.empty(eta.shape), np.empty(eta.shape)
     weights = np.ones(len(y)) if weights is None else np.array(weights)
-    if by_class:
-        return _by_class(eta, y, weights, np.empty((2, 256)), slopes, shares), slopes.T, shares.T
+    if eta_is_by_class:
+        return _by_class(eta, y, weights, 0.0, slopes, shares), slopes.T, shares.T
     return _by_row(eta, y, weights, slopes, shares), slopes, shares
 
 
-@kernel
-def _by_class(eta: Array, y: Array, weights: Array, work: Array, slopes: Array, shares: Array) -> float:
-    value, top, total = 0.0, work[0], work[1]
+@helper
+def by_class(eta: Array, y: Array, weights: Array, unused: float, slopes: Array, shares: Array) -> float:
+    """With a row of `eta` for each class. It is called as the sums of `formulas` are."""
+    value, top, total = 0.0, np.empty(256), np.empty(256)
     for start in range(0, len(y), len(top)):
         count, weight = min(len(top), len(y) - start), weights[start:]
         for i in range(count):
@@ -49,6 +50,9 @@ def _by_class(eta: Array, y: Array, weights: Array, work: Array, slopes: Array, 
             value += weight[i] * (top[i] - eta[k, start + i])
             slopes[k, start + i] = weight[i] * (shares[k, start + i] - 1.0)
     return value
+
+
+_by_class = kernel(by_class)
 
 
 @kernel

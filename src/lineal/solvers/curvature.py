@@ -75,7 +75,9 @@ class Curvature:
         """
         if self._entry_sizes is None:
             source = self._objective.source
-            squares, sums = source.reduce(lambda block: block.design.entry_sums(), 2 * source.design.n_columns)
+            squares, sums = source.reduce(
+                lambda block: block.design.entry_sums(), 2 * source.design.n_columns
+            )
             sizes = np.where((sums > 0) & (source.design.shift == 0), squares / sums, 0.0)
             sizes[-1] = 0
             self._entry_sizes = np.repeat(sizes / _LONGEST_MOVE, self._objective.n_outputs)

@@ -97,7 +97,7 @@ def quasi_newton(
         if has_stalled or is_escaping or iterations >= stopping.max_iter - 1e-9:
             return result(point.coef, has_stalled or is_escaping)
 
-        left = stopping.iterations_left(value, decrement, rate)
+        left = stopping.iterations_left(value, decrement, rate if is_exact else progress.steady_rate(rate))
         if iterations and curvature.renew(point.coef, value, left, overshot=length < 1):
             directions.take_new_hessian()
             step, decrement, orthant = directions.at(point.coef, gradient)

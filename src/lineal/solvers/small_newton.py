@@ -9,10 +9,12 @@ import functools
 import numpy as np
 
 from lineal.losses import formulas
-from lineal.losses.loss import ClosedFormLoss
+from lineal.losses.loss import ClosedFormLoss, Loss
+from lineal.losses.softmax import by_class
 from lineal.runtime.arrays import Array
 from lineal.runtime.jit import Kernel, helper
 from lineal.solvers.solution import Solution
+from lineal.sources.base import Block
 
 _MAX_ITER = 30
 _SMALLEST_PIVOT = 1e-7  # Relative to the diagonal.
@@ -20,104 +22,126 @@ _CONVERGED = 1e-10  # A relative decrement. The step that follows squares it.
 
 
 def small_newton(
-    loss: ClosedFormLoss,
-    columns: Array,
-    y: Array,
-    weights: Array | None,
-    offset: Array | None,
-    ridge: Array,
-    start: Array,
-    max_iter: int = _MAX_ITER,
+    loss: Loss, columns: Array, block: Block, ridge: Array, start: Array, max_iter: int
 ) -> Solution | None:
-    """`columns` is the transposed design in C order, the constant included."""
-    coef, rows, work = start.copy(), np.empty((6, len(y))), np.empty(columns.shape)
-    rows[0], rows[1], rows[2] = y, 1.0 if weights is None else weights, 0.0 if offset is None else offset
-    hessian, vectors = np.empty((len(coef), len(coef))), np.empty((2, len(coef)))
-    solve = _compiled(loss.formula)
-    n_iter = solve(
-        columns, rows, loss.parameter, ridge, coef, min(max_iter, _MAX_ITER), work, hessian, vectors
-    )
+    """`columns` is the block's design, transposed and in C order, the constant included."""
+    coef, limit = start.reshape(len(columns), -1).copy(), min(max_iter, _MAX_ITER)
+    if isinstance(loss, ClosedFormLoss):
+        solve, parameter = _compiled(loss.formula), loss.parameter
+    else:
+        solve, parameter = _compiled(None), 0.0
+        coef -= coef.mean(axis=1, keepdims=True)
+    n_iter = solve(columns, row_values(block), parameter, ridge.repeat(loss.n_outputs), coef.ravel(), limit)
     return Solution(coef, n_iter) if n_iter else None
 
 
-@functools.cache
-def _compiled(formula: formulas.Formula) -> Kernel:
-    evaluate = formulas.summed(formula)
+def row_values(block: Block) -> Array:
+    """y, the weights and the offsets, of one type whichever are given."""
+    values = np.empty((3, len(block.y)))
+    values[0], values[1] = block.y, 1.0 if block.weights is None else block.weights
+    values[2] = 0.0 if block.offset is None else block.offset
+    return values
 
-    def newton(
-        columns: Array,
-        rows: Array,
-        parameter: float,
-        ridge: Array,
-        coef: Array,
-        max_iter: int,
-        work: Array,
-        hessian: Array,
-        vectors: Array,
-    ) -> int:
-        y, weights, offset, eta, slopes, curves = rows[0], rows[1], rows[2], rows[3], rows[4], rows[5]
-        gradient, step = vectors[0], vectors[1]
+
+@functools.cache
+def _compiled(formula: formulas.Formula | None) -> Kernel:
+    """None stands for the softmax."""
+    evaluate, is_softmax = formulas.summed(formula) if formula else by_class, formula is None
+
+    def newton(columns: Array, rows: Array, parameter: float, ridge: Array, coef: Array, limit: int) -> int:
+        y, weights, offset, size = rows[0], rows[1], rows[2], len(coef)
+        terms, work = np.empty((3, size // len(columns), len(y))), np.empty((size, len(y)))
+        eta, slopes, curves = terms[0], terms[1], terms[2]
+        hessian, gradient, step = np.empty((size, size)), np.empty(size), np.empty(size)
         value = decrement = np.inf
         length, iteration = 1.0, 0
-        while iteration < max_iter and length > 1e-6:
+        while iteration < limit and length > 1e-6:
             new_value = _predict(columns, offset, ridge, coef, eta)
-            new_value += evaluate(eta, y, weights, parameter, slopes, curves)
+            if is_softmax:
+                new_value += evaluate(eta, y, weights, parameter, slopes, curves)
+            else:
+                new_value += evaluate(eta[0], y, weights, parameter, slopes[0], curves[0])
             if not new_value <= value * (1 + 1e-13):
                 if not iteration:
                     return 0
                 length /= 2
-                for j in range(len(coef)):
+                for j in range(size):
                     coef[j] += length * step[j]
                 continue
             value, previous, length, iteration = new_value, decrement, 1.0, iteration + 1
-            _derivatives(columns, slopes, curves, ridge, coef, work, gradient, hessian)
+            _gradient(columns, slopes, curves, ridge, coef, work, gradient)
+            if is_softmax:
+                _softmax_hessian(weights, curves, work, hessian)
+            else:
+                np.dot(work, columns.T, hessian)
+            for j in range(size):
+                hessian[j, j] += ridge[j]
             decrement = _cholesky_solve(hessian, gradient, step)
             if not decrement >= 0:
                 return 0
-            for j in range(len(coef)):
+            for j in range(size):
                 coef[j] -= step[j]
             # Only near a finite optimum do decrements collapse. Under separation they merely shrink.
             if decrement <= _CONVERGED * value and decrement <= 1e-3 * previous < np.inf:
                 return iteration
         return 0
 
-    return Kernel(newton, variant=formula)
+    return Kernel(newton, variant=formula or by_class)
 
 
 @helper
 def _predict(columns: Array, offset: Array, ridge: Array, coef: Array, eta: Array) -> float:
     """Set `eta`, and return the penalty."""
     penalty = 0.0
-    for i in range(len(eta)):
-        eta[i] = offset[i]
-    for j in range(len(coef)):
-        weight = coef[j]
-        penalty += 0.5 * ridge[j] * weight * weight
-        for i in range(len(eta)):
-            eta[i] += weight * columns[j, i]
+    for k in range(len(eta)):
+        for i in range(len(offset)):
+            eta[k, i] = offset[i]
+        for j in range(len(columns)):
+            weight = coef[j * len(eta) + k]
+            penalty += 0.5 * ridge[j * len(eta) + k] * weight * weight
+            for i in range(len(offset)):
+                eta[k, i] += weight * columns[j, i]
     return penalty
 
 
 @helper
-def _derivatives(
-    columns: Array,
-    slopes: Array,
-    curves: Array,
-    ridge: Array,
-    coef: Array,
-    work: Array,
-    gradient: Array,
-    hessian: Array,
+def _gradient(
+    columns: Array, slopes: Array, curves: Array, ridge: Array, coef: Array, work: Array, gradient: Array
 ) -> None:
-    for j in range(len(coef)):
-        total = ridge[j] * coef[j]
-        for i in range(len(slopes)):
-            total += columns[j, i] * slopes[i]
-            work[j, i] = columns[j, i] * curves[i]
-        gradient[j] = total
-    np.dot(work, columns.T, hessian)
-    for j in range(len(coef)):
-        hessian[j, j] += ridge[j]
+    """Also set `work` to the columns times the curvatures."""
+    for j in range(len(columns)):
+        for k in range(len(slopes)):
+            entry = j * len(slopes) + k
+            total = ridge[entry] * coef[entry]
+            for i in range(columns.shape[1]):
+                total += columns[j, i] * slopes[k, i]
+                work[entry, i] = columns[j, i] * curves[k, i]
+            gradient[entry] = total
+
+
+@helper
+def _softmax_hessian(weights: Array, shares: Array, work: Array, hessian: Array) -> None:
+    """As `Objective.hessians` builds it: from the blocks between classes, and with a gauge."""
+    count = len(shares)
+    for i in range(len(weights)):
+        shares[0, i] = np.sqrt(weights[i])
+    for entry in range(len(work)):
+        for i in range(len(weights)):
+            work[entry, i] *= shares[0, i]
+    np.dot(work, work.T, hessian)
+    for first in range(0, len(work), count):
+        for second in range(0, first + 1, count):
+            trace = 0.0
+            for a in range(count):
+                hessian[first + a, second + a] = total = 0.0
+                for b in range(count):
+                    total += hessian[first + a, second + b]
+                    hessian[first + a, second + b] *= -1.0
+                hessian[first + a, second + a] = total
+                trace += total
+            for a in range(count if first == second else 0):
+                for b in range(count):
+                    hessian[first + a, second + b] += trace / count**2
 
 
 @helper

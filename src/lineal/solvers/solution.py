@@ -117,6 +117,11 @@ class Progress:
         self.decrements.append(decrement)
         return max(((decrement / old) ** (1 / age) for age, old in enumerate(past, 1)), default=0.5)
 
+    def steady_rate(self, rate: float) -> float:
+        """No worse than the mean of recent steps, once there are many: single ones are erratic."""
+        past = self.decrements
+        return min(rate, (past[-1] / past[-9]) ** (1 / 8)) if len(past) > 12 else rate
+
     def has_stalled(self, window: int) -> bool:
         return (
             len(self.decrements) > window

@@ -1,0 +1,85 @@
+"""Each shortcut reaches the optimum, as a gradient written out here shows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from scipy.special import expit, logsumexp, softmax
+
+import lineal
+from lineal.design.sparse import Sparse
+from lineal.fitting import iteration
+from lineal.losses.softmax import cross_entropy
+
+
+@pytest.fixture
+def only_kernels(monkeypatch):
+    monkeypatch.delattr(iteration.Iteration, "solve")
+
+
+def words(random, n_rows, width):
+    X = sparse.random_array((n_rows, width), density=12 / width, rng=random, format="csr")
+    return X, X @ random.normal(size=width)
+
+
+def assert_stationary(X, residuals, coef, ridge, has_intercept=True, within=1e-6):
+    size = np.abs(X.T @ residuals).max()
+    assert np.abs(X.T @ residuals + ridge * coef).max() < within * size
+    assert not has_intercept or np.abs(residuals.sum(axis=0)).max() < within * size
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("n_classes", [3, 40])
+def test_cross_entropy_in_either_layout(order, n_classes):
+    random = np.random.default_rng(0)
+    eta = np.array(random.normal(size=(700, n_classes)) * random.choice([1, 900], (700, 1)), order=order)
+    y, weights = random.integers(n_classes, size=700), random.uniform(size=700)
+    value, slopes, shares = cross_entropy(eta, y.astype(float), weights)
+    assert value == pytest.approx(weights @ (logsumexp(eta, axis=1) - eta[np.arange(700), y]), rel=1e-13)
+    assert shares == pytest.approx(softmax(eta, axis=1), abs=1e-14)
+    assert slopes == pytest.approx(weights[:, None] * (shares - np.eye(n_classes)[y]), abs=1e-14)
+    eta[5, 1] = np.nan
+    assert np.isnan(cross_entropy(eta, y.astype(float), weights)[0])
+
+
+@pytest.mark.parametrize("has_intercept", [True, False])
+def test_small_softmax(only_kernels, has_intercept):
+    random = np.random.default_rng(1)
+    y, weights = random.integers(4, size=120), random.uniform(0.1, 3, 120)
+    frame = pd.DataFrame({"a": random.normal(y, 1), "b": random.choice(list("pqr"), 120)})
+    model = lineal.LogisticRegression(fit_intercept=has_intercept).fit(frame, y, sample_weight=weights)
+    residuals = weights[:, None] * (model.predict_proba(frame) - np.eye(4)[y])
+    assert_stationary(pd.get_dummies(frame).to_numpy(float), residuals, model.coef_.T, 1, has_intercept)
+    assert abs(model.intercept_.sum()) < 1e-10
+
+
+@pytest.mark.parametrize("has_intercept", [True, False])
+def test_small_sparse_fits(only_kernels, has_intercept):
+    random = np.random.default_rng(2)
+    X, eta = words(random, 300, 2000)
+    weights, offset = random.uniform(0.1, 3, 300), random.normal(0, 0.3, 300)
+    options = {"fit_intercept": has_intercept}
+    model = lineal.LogisticRegression(**options).fit(X, eta > 1, sample_weight=weights)
+    residuals = weights * (expit(model.decision_function(X)) - (eta > 1))
+    assert_stationary(X, residuals, model.coef_[0], 1, has_intercept, 1e-5)
+    model = lineal.Ridge(**options).fit(X, eta + 50, sample_weight=weights)
+    assert_stationary(X, weights * (model.predict(X) - eta - 50), model.coef_, 1, has_intercept)
+    counts = random.poisson(np.exp(eta / 3))
+    model = lineal.GLM("poisson", alpha=1 / 300, **options).fit(X, counts, offset=offset)
+    assert_stationary(X, model.predict(X, offset=offset) - counts, model.coef_, 1, has_intercept, 1e-5)
+
+
+def test_many_classes_on_words():
+    random = np.random.default_rng(3)
+    X = words(random, 900, 700)[0]
+    y = np.argmax(X @ random.normal(size=(700, 15)), axis=1)
+    model = lineal.LogisticRegression(C=20, tol=1e-7).fit(X, y)
+    assert_stationary(X, model.predict_proba(X) - np.eye(15)[y], model.coef_.T, 1 / 20, within=1e-4)
+
+
+def test_class_diagonals_add_up_repeated_entries():
+    matrix = sparse.csr_array(([1.0, 2, 3, -4, 5], [1, 0, 1, 2, 2], [0, 1, 3, 5]), shape=(3, 3))
+    weights, dense = np.array([[1.0, 2], [3, 4], [5, 6]]), matrix.toarray()
+    sums, squares = Sparse(matrix, np.zeros(4), 1.0).block(1, 3).grams(weights[1:], skip=3)
+    assert squares == pytest.approx(weights[1:].T @ dense[1:] ** 2)
+    assert sums[:, :3, 0] == pytest.approx(weights[1:].T @ dense[1:])
