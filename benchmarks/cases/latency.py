@@ -21,7 +21,7 @@ random = np.random.default_rng(0)
 X = random.normal(size=(500, 10))
 y = 3 * X[:, 0] + random.normal(size=500)
 {prepare}
-print({name}().fit(X, y).score(X, y))
+print(np.mean({name}().fit(X, y).predict(X) ** 2))
 """
 _LABELS = "y = y > 0"
 _FRAME = f"import pandas; X = pandas.DataFrame(X).add_prefix('x'); {_LABELS}"
@@ -49,7 +49,7 @@ def bare_import(setting: Setting) -> Case:
 
 
 def _fresh_process(name: str, prepare: str, is_cold: bool, setting: Setting) -> Case:
-    """Import, fit 500 x 10 and score. If `is_cold`, no kernel has ever been compiled."""
+    """Import, fit 500 x 10 and predict. If `is_cold`, no kernel has ever been compiled."""
     script = functools.partial(_SCRIPT.format, name=name, prepare=prepare)
 
     def ours() -> float:
@@ -57,7 +57,7 @@ def _fresh_process(name: str, prepare: str, is_cold: bool, setting: Setting) -> 
             return _python(script(module="lineal"), **({"NUMBA_CACHE_DIR": empty} if is_cold else {}))
 
     peer = {"sklearn": lambda tolerance: _python(script(module="sklearn.linear_model"))}
-    return Case(lambda score: score, ours, peer, accuracy=1e-2, two_sided=True)
+    return Case(lambda answer: answer, ours, peer, accuracy=1e-2, two_sided=True)
 
 
 def _predictions(method: str, n_classes: int, n_rows: int, storage: str, setting: Setting) -> Case:

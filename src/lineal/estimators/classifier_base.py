@@ -153,20 +153,20 @@ def _log_probabilities(eta: Array) -> Array:
 
 def accuracy(predicted: Any, rows: Rows, y: Any) -> float:
     """`y` and `predicted` hold all rows, and may be null in those that do not count."""
-    from sklearn.metrics import accuracy_score
-
-    kept, y = (
-        slice(None) if rows.kept is None else rows.kept,
-        y if hasattr(y, "shape") or is_column(y) else np.asarray(y),
-    )
+    kept = slice(None) if rows.kept is None else rows.kept
+    y = y if hasattr(y, "shape") or is_column(y) else np.asarray(y)
     if not is_sparse(y) and np.ndim(predicted) == 1 and np.ndim(y) == 1:
         check_length(len(y), rows.n_rows, "y")
         classes, codes = encode_labels(y if is_column(y) else np.asarray(y), rows.kept)
         y, predicted = classes[codes], predicted[kept]
         if predicted.dtype == object:
             predicted = np.array(predicted.tolist())
+        if (y.dtype.kind in "fiub") == (predicted.dtype.kind in "fiub"):
+            return float(np.average(y == predicted, weights=rows.weights))
     elif rows.kept is not None:
         y, predicted = _safe_indexing(y, kept), predicted[kept]
+    from sklearn.metrics import accuracy_score  # For matrices of labels, and to refuse text against numbers.
+
     return float(accuracy_score(y, predicted, sample_weight=rows.weights))
 
 
