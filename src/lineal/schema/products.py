@@ -13,8 +13,9 @@ from lineal.schema.encoded import Encoded
 from lineal.schema.schema import ArraySchema, FrameSchema, Schema
 
 _FEW_ROWS = 8
-_PIECE_SCORES, _PIECE_ENTRIES = 2**16, 2**20
-LEAST_PIECE = 512  # For a shorter product, NumPy keeps the GIL.
+_PIECE_SCORES, _PIECE_ENTRIES = 2**17, 2**20
+LEAST_PIECE = 64
+_FREES_GIL = 1024  # For a product with under 500 results, NumPy keeps it.
 
 
 def ready_matrix(schema: Schema, X: Any, has_one_output: bool) -> Any:
@@ -50,7 +51,8 @@ def piece_size(encoded: Encoded, coef: Array) -> int:
     numbers = encoded.numbers
     row_entries = 4 * numbers.nnz // encoded.n_rows if is_sparse(numbers) else numbers.shape[1]
     n_outputs = 1 if coef.ndim == 1 else coef.shape[1]
-    return max(LEAST_PIECE, min(_PIECE_SCORES // n_outputs, _PIECE_ENTRIES // max(1, row_entries)))
+    size = min(_PIECE_SCORES // n_outputs, _PIECE_ENTRIES // max(1, row_entries))
+    return max(size, LEAST_PIECE, _FREES_GIL // n_outputs)
 
 
 def product_by_span(encoded: Encoded, coef: Array) -> Callable[[int, int], Array]:
