@@ -8,9 +8,11 @@ import numpy as np
 
 from lineal.losses.links import IDENTITY, Link, Logit
 from lineal.runtime.arrays import Array
-from lineal.runtime.errors import counted, warn
+from lineal.runtime.errors import counted
 from lineal.runtime.threads import own_threads, parallel_map, spans
+from lineal.runtime.totals import warn_counted
 from lineal.schema.arrays import is_sparse
+from lineal.schema.columns import Kind
 from lineal.schema.encoded import Encoded
 from lineal.schema.frames import Frame
 from lineal.schema.missing import any_of, find_gaps
@@ -51,6 +53,15 @@ class LinearModel(NamedTuple):
     unseen: str = "warn"
     missing: str = "error"
 
+    def column_types(self) -> dict[str, Any]:
+        """What each column that it reads held in training: the name of a kind, or a tuple of levels."""
+        types: dict[str, Any] = dict.fromkeys(self.offsets.columns, Kind.NUMBER.value)
+        for name in self.schema.column_names:
+            kind = self.schema.kinds.get(name, Kind.NUMBER)
+            levels = tuple(level for level in self.schema.levels.get(name, ()) if level is not None)
+            types[str(name)] = levels if kind is Kind.LABEL else kind.value
+        return types
+
     def linear_predictor(self, X: Any, offset: Any = None, exposure: Any = None) -> Array:
         return self.apply(X, _unchanged, offset, exposure)
 
@@ -58,10 +69,7 @@ class LinearModel(NamedTuple):
         new = self._read_for_product(X, offset, exposure)
         mean = self.evaluate(new, self.link.inverse)
         if self.link != IDENTITY and (count := mean.size - int(np.count_nonzero(np.isfinite(mean)))):
-            warn(
-                f"The linear predictor of {counted(count, 'row')} is outside the link's domain, "
-                "giving NaN or infinity."
-            )
+            warn_counted(_describe_outside, {"rows": count})
         return new.spread(mean)
 
     def probabilities(self, X: Any, offset: Any = None) -> Array:
@@ -169,6 +177,11 @@ def choose_labels(classes: Array, places: Array, scores: Array) -> Array:
         if is_exact
         else np.where(is_null, np.array(None), labels.astype(object))
     )
+
+
+def _describe_outside(counts: dict[str, int]) -> str:
+    rows = counted(counts["rows"], "row")
+    return f"The linear predictor of {rows} is outside the link's domain, giving NaN or infinity."
 
 
 def _unchanged(eta: Array) -> Array:

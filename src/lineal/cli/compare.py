@@ -3,11 +3,12 @@
 from typing import Annotated
 
 from lineal.cli import terminal
-from lineal.cli.options import Columns, Family, File, Json, Reading, Seed, output
+from lineal.cli.options import Columns, Family, Files, Json, Reading, Seed, output
+from lineal.cli.paths import find_inputs
 
 
 def compare(
-    file: File,
+    files: Files,
     columns: Columns,
     reading: Reading,
     family: Family = "auto",
@@ -23,11 +24,12 @@ def compare(
 
     if folds < 2:
         raise ValueError(f"--folds must be 2 or more; got {folds}.")
-    study = load_study(file, reading, columns)
+    study = load_study(find_inputs(files), reading, columns, seed)
     from lineal.cli.ranking import rank
     from lineal.estimators.held_out import LABELS
 
-    ranking = rank(study, family, rank_by, folds, seed)
+    # Some fifty tuned fits of a table that does not fit in memory would take hours.
+    ranking = rank(study._replace(whole=study.data, sample=None), family, rank_by, folds, seed)
     if as_json:
         models = [entry._asdict() for entry in ranking.entries]
         facts = {"method": ranking.method, "ranked_by": ranking.measure, "models": models}
@@ -46,4 +48,4 @@ def compare(
     ranked = terminal.table(
         f"Ranked by {ranking.method}", [["", *(LABELS[name] for name in shown)], *rows], notes
     )
-    terminal.show(f"{study.describe(ranking.n_used)}\n\n{ranked}")
+    terminal.show(f"{study.describe(ranking.n_used, is_sample=study.sample is not None)}\n\n{ranked}")

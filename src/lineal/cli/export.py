@@ -40,7 +40,7 @@ def export(
 
         query = to_sql(predictor, table, dialect=dialect, keep=keep or (), original=original)
         if out is None:
-            terminal.show_data(query)
+            terminal.show_data(f"{query}\n".encode(errors="backslashreplace"))
         else:
             write_atomically(out, f"{query}\n")
     else:

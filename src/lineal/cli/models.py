@@ -4,12 +4,12 @@ from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 import lineal
 from lineal.cli import terminal
 from lineal.cli.options import Choice
 from lineal.cli.study import Study
+from lineal.runtime.progress import showing_passes
 
 _L1_RATIOS = {"ridge": 0.0, "lasso": 1.0, "elasticnet": 0.5, "group-lasso": 1.0}
 _AS_GIVEN = ("var_power", "theta", "solver", "learning_rate", "batch_size", "max_iter", "code", "decoding")
@@ -34,8 +34,6 @@ class Recipe:
     """Fits one model to any rows of a study."""
 
     def __init__(self, study: Study, choice: Choice, seed: int) -> None:
-        if not 0 <= seed < 2**32:
-            raise ValueError(f"--seed must be from 0 to {2**32 - 1:,}; got {seed}.")
         self.study = study
         if choice.family == "auto" and choice.model is None:
             choice = replace(choice, family=study.family)
@@ -50,15 +48,17 @@ class Recipe:
     def is_tuned(self) -> bool:
         return self.options.get("alpha") == "cv"
 
-    def fit(self, data: pl.DataFrame, **options: Any) -> Any:
+    def fit(self, data: Any, **options: Any) -> Any:
         return lineal.fit(self.study.formula, data, **self.options | options)
 
     def fit_all(self) -> Any:
-        """With progress: tuning has steps to count, and a single fit has none."""
-        if self.is_tuned and terminal.is_watched():
-            return self.fit(self.study.data, verbose=1)
-        with terminal.working("Fitting"):
-            return self.fit(self.study.data)
+        """With progress: tuning has steps to count, a large table has passes, and other fits have neither."""
+        steps = {"verbose": 1} if self.is_tuned and terminal.is_watched() else {}
+        if not steps and self.study.sample is None:
+            with terminal.working("Fitting"):
+                return self.fit(self.study.whole)
+        with showing_passes(terminal.is_watched()):
+            return self.fit(self.study.whole, **steps)
 
 
 def as_flags(choice: Choice) -> str:

@@ -22,13 +22,17 @@ def _panel(title: str) -> Callable[..., Any]:
 _reading, _columns, _model = _panel("Reading the file"), _panel("Columns"), _panel("Model")
 _classes, _solver, output = _panel("Classes"), _panel("Solver"), _panel("Output")
 
-File = Annotated[
-    Path, typer.Argument(metavar="FILE", help="A CSV, TSV, Parquet or Excel file, or - for standard input.")
+Files = Annotated[
+    list[Path],
+    typer.Argument(
+        metavar="FILE...", help="CSV, TSV, Parquet or Excel files, globs or folders; or - for standard input."
+    ),
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file from `lineal fit --save`.")]
 Json = Annotated[bool, output("Print one JSON object.", " ", "--json")]
 Report = Annotated[Path | None, output("Write a page with tables and plots.", "OUT.html")]
 AllTerms = Annotated[bool, output("Print every coefficient of a large model.", " ", "--all-terms")]
+Scheduler = Annotated[str | None, _solver("Of a running Dask cluster, to fit a large table on.", "ADDRESS")]
 Seed = Annotated[int, output("Of the folds and all else that is random; 0 by default.", "N")]
 
 

@@ -6,8 +6,15 @@ from pathlib import Path
 from typing import BinaryIO
 
 
-def source_of(file: Path) -> Path | BinaryIO:
-    return sys.stdin.buffer if str(file) == "-" else file
+def find_inputs(given: list[Path]) -> list[Path]:
+    """The files that globs and folders stand for."""
+    from lineal.tables.files import find_paths
+
+    return [Path(path) for each in given for path in (["-"] if str(each) == "-" else find_paths(each))]
+
+
+def sources_of(files: list[Path]) -> list[Path | BinaryIO]:
+    return [sys.stdin.buffer if str(file) == "-" else file for file in files]
 
 
 def check_outputs(outputs: list[Path | None], inputs: list[Path]) -> None:

@@ -15,8 +15,8 @@ _LARGE_FILE = 5_000_000  # A mistake about a smaller one is told without waiting
 
 
 @contextmanager
-def importing_meanwhile(file: Path) -> Iterator[None]:
-    if not (file.is_file() and file.stat().st_size > _LARGE_FILE):
+def importing_meanwhile(files: list[Path]) -> Iterator[None]:
+    if sum(file.stat().st_size for file in files if file.is_file()) <= _LARGE_FILE:
         yield
         return
     interval = sys.getswitchinterval()

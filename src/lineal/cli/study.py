@@ -4,77 +4,111 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from lineal.cli.options import Columns, Reading
-from lineal.cli.paths import source_of
+from lineal.cli.paths import sources_of
 from lineal.cli.startup import importing_meanwhile
-from lineal.cli.terminal import working
+from lineal.cli.terminal import is_watched, working
+from lineal.runtime.arrays import Array
 from lineal.runtime.errors import counted, listing
+from lineal.runtime.progress import progress
 from lineal.schema.formula.lexer import names_in, quoted
+from lineal.tables.column import Column
 from lineal.tables.options import ReadOptions
+from lineal.tables.parts import Parts, mentioned, only
 from lineal.tables.read import Table
+from lineal.tables.sampling import Sample, draw_sample
 from lineal.tables.screening import unsuitable
+from lineal.tables.spool import Spool
+
+_ROLES = ("target", "weights", "offset", "exposure", "cluster")
 
 
 class Study(NamedTuple):
-    """`options` go to `lineal.fit`. `left_out` says why each unsuitable column is."""
+    """`data` is the `whole` table if that is small, and else the rows of a `sample`.
 
+    `options` go to `lineal.fit`. `left_out` says why each unsuitable column is.
+    """
+
+    whole: Any
     data: pl.DataFrame
+    sample: Sample | None
     formula: str
     options: dict[str, Any]
     cluster: str | None
     left_out: dict[str, str]
     family: str  # What `--family auto` stands for.
 
-    def facts(self, n_used: int) -> dict[str, Any]:
-        return {"rows_read": self.data.height, "rows_used": n_used, "columns_left_out": self.left_out}
+    @property
+    def n_rows(self) -> int:
+        return self.data.height if self.sample is None else self.sample.n_total
 
-    def describe(self, n_used: int) -> str:
-        lines = [f"Read {counted(self.data.height, 'row')} and used {n_used:,}."]
+    def without(self, places: Array, usable: Array) -> Any:
+        """The whole table without these of the `usable` rows of `data`, and without their clusters."""
+        if self.sample is None:
+            return self.data[np.setdiff1d(usable, places, assume_unique=True)]
+        return self.sample.others(self.whole, places, self.cluster)
+
+    def facts(self, n_used: int) -> dict[str, Any]:
+        sampled = {"rows_sampled": None if self.sample is None else self.data.height}
+        return {"rows_read": self.n_rows, "rows_used": n_used, **sampled, "columns_left_out": self.left_out}
+
+    def describe(self, n_used: int, is_sample: bool = False) -> str:
+        used = "a random sample of " * is_sample + f"{n_used:,}"
+        lines = [f"Read {counted(self.n_rows, 'row')} and used {used}."]
         if self.left_out:
             lines.append(f"Left out {_by_reason(self.left_out)}. To use one anyway, pass --keep COLUMN.")
         return "\n".join(lines)
 
 
-def load_study(file: Path, reading: Reading, columns: Columns) -> Study:
+def load_study(files: list[Path], reading: Reading, columns: Columns, seed: int) -> Study:
     if (columns.target is None) == (columns.formula is None):
         raise ValueError("Say what to predict, with either --target COLUMN or --formula 'y ~ x'.")
-    with working("Reading"), importing_meanwhile(file):
-        return _load(file, reading, columns)
+    if not 0 <= seed < 2**32:
+        raise ValueError(f"--seed must be from 0 to {2**32 - 1:,}; got {seed}.")
+    with importing_meanwhile(files):
+        with working("Reading"):
+            parts, roles, kept = _read(files, reading, columns)
+        with progress("Sampling", is_watched() and not parts.is_small) as bar:
+            sample = None if parts.is_small else draw_sample(parts, seed, bar)
+        data = parts.collect() if sample is None else sample.rows
+        target, cluster = roles.pop("target", None), roles.pop("cluster", None)
+        formula, left_out, family = columns.formula or "", {}, "auto"
+        if target is not None:
+            table = _Screened(data, None if sample is None else parts)
+            table.check_target(target)
+            family = "binomial" if table.is_coded_pair(target) else family
+            candidates = [name for name in data.columns if name not in (target, cluster, *roles.values())]
+            left_out = table.screen(candidates, kept, columns.missing == "impute")
+            is_hidden = cluster is not None and cluster not in kept
+            formula = f"{quoted(target)} ~ ." + (f" - {quoted(cluster or '')}" if is_hidden else "")
+        data = _coded(only(data, [name for name in data.columns if name not in left_out]))
+        whole = data if sample is None else parts.select(data.columns)
+        return Study(
+            whole, data, sample, formula, {**roles, "missing": columns.missing}, cluster, left_out, family
+        )
 
 
-def _load(file: Path, reading: Reading, columns: Columns) -> Study:
+def _read(files: list[Path], reading: Reading, columns: Columns) -> tuple[Parts, dict[str, str], set[str]]:
+    """The table, the column of each role, and the columns that the user insists on."""
+    given = {role: name for role in _ROLES if (name := getattr(columns, role)) is not None}
+    words = None if columns.formula is None else names_in(columns.formula)
     expected = [] if columns.target is None else [columns.target]
-    table = Table(source_of(file), ReadOptions(**asdict(reading)), expected)
+    table = Table(
+        sources_of(files), ReadOptions(**asdict(reading)), expected, {*given.values(), *(words or ())}
+    )
     dropped, kept, categorical, numeric = (
-        _names(table, given) for given in (columns.drop, columns.keep, columns.categorical, columns.numeric)
+        _names(table, each) for each in (columns.drop, columns.keep, columns.categorical, columns.numeric)
     )
     table.declare(categorical, numeric)
-    roles = {
-        role: table.find(name)
-        for role in ("target", "weights", "offset", "exposure", "cluster")
-        if (name := getattr(columns, role)) is not None
-    }
-    words = None if columns.formula is None else names_in(columns.formula)
+    roles = {role: table.find(name) for role, name in given.items()}
     if needed := [name for name in dropped if name in roles.values() or name in (words or ())]:
         raise ValueError(f"--drop names {listing(needed)}, which the model needs.")
-    names = [name for name in table.mentioned(words) if name not in dropped]
-    data = table.typed([*names, *roles.values()])
-    target, cluster = roles.pop("target", None), roles.pop("cluster", None)
-    options = {**roles, "missing": columns.missing}
-
-    formula, left_out, family = columns.formula or "", {}, "auto"
-    if target is not None:
-        _check_target(data[target])
-        family = "binomial" if _is_coded_pair(data[target]) else family
-        candidates = [name for name in data.columns if name not in (target, cluster, *roles.values())]
-        left_out = _screen(data, candidates, {*kept, *categorical}, columns.missing == "impute")
-        data = data[[name for name in data.columns if name not in left_out]]
-        formula = f"{quoted(target)} ~ ." + (
-            f" - {quoted(cluster)}" if cluster and cluster not in kept else ""
-        )
-    return Study(_coded(data), formula, options, cluster, left_out, family)
+    names = [name for name in mentioned(table.names, words) if name not in dropped]
+    insisted = {*kept, *(name for name in categorical if name != roles.get("cluster"))}
+    return table.typed([*names, *roles.values()]), roles, insisted
 
 
 def _names(table: Table, given: list[str] | None) -> list[str]:
@@ -83,33 +117,43 @@ def _names(table: Table, given: list[str] | None) -> list[str]:
     return [table.find(part) for part in parts]
 
 
-def _check_target(target: pl.Series) -> None:
-    reason = unsuitable(target, may_be_sparse=True)
-    if reason in ("empty", "constant") or (reason and not target.dtype.is_numeric()):
-        examples = listing(target.drop_nulls().unique(maintain_order=True).head(3).to_list())
-        raise ValueError(
-            f"The target {target.name!r} cannot be predicted: {reason}{f' ({examples})' if examples else ''}."
-        )
+class _Screened(NamedTuple):
+    """A table, or a sample of the `whole` one."""
 
+    data: pl.DataFrame
+    whole: Parts | None
 
-def _is_coded_pair(target: pl.Series) -> bool:
-    """Files often spell two classes as -1 and 1, or 1 and 2."""
-    return target.dtype.is_integer() and len(target) >= 10 and target.drop_nulls().n_unique() == 2
+    def check_target(self, name: str) -> None:
+        target = self.data[name]
+        reason = unsuitable(target, True, self._column(name))
+        if reason in ("empty", "constant") or (reason and not target.dtype.is_numeric()):
+            examples = listing(target.drop_nulls().unique(maintain_order=True).head(3).to_list())
+            raise ValueError(
+                f"The target {name!r} cannot be predicted: {reason}{f' ({examples})' if examples else ''}."
+            )
 
+    def is_coded_pair(self, name: str) -> bool:
+        """Files often spell two classes as -1 and 1, or 1 and 2."""
+        target = self.data[name]
+        is_possible = target.dtype.is_integer() and (len(target) >= 10 or self.whole is not None)
+        return is_possible and len((self._column(name) or Column.of(target)).tally(2)) == 2
 
-def _screen(data: pl.DataFrame, candidates: list[str], kept: set[str], imputes: bool) -> dict[str, str]:
-    reasons = {
-        name: reason
-        for name in candidates
-        if name not in kept and (reason := unsuitable(data[name], imputes))
-    }
-    if len(reasons) < len(candidates):
-        return reasons
-    # With nothing else to predict from, 1, 2, 3, ... is the x of a trend.
-    if counter := next((name for name, reason in reasons.items() if reason == "row number"), None):
-        return {name: reason for name, reason in reasons.items() if name != counter}
-    described = f": {_by_reason(reasons)}. Use --keep to insist" if reasons else ""
-    raise ValueError(f"No column is left to predict from{described}.")
+    def screen(self, candidates: list[str], kept: set[str], imputes: bool) -> dict[str, str]:
+        reasons = {
+            name: reason
+            for name in candidates
+            if name not in kept and (reason := unsuitable(self.data[name], imputes, self._column(name)))
+        }
+        if len(reasons) < len(candidates):
+            return reasons
+        # With nothing else to predict from, 1, 2, 3, ... is the x of a trend.
+        if counter := next((name for name, reason in reasons.items() if reason == "row number"), None):
+            return {name: reason for name, reason in reasons.items() if name != counter}
+        described = f": {_by_reason(reasons)}. Use --keep to insist" if reasons else ""
+        raise ValueError(f"No column is left to predict from{described}.")
+
+    def _column(self, name: str) -> Column | None:
+        return None if self.whole is None else Column(name, self.whole.readers, Spool())
 
 
 def _by_reason(reasons: dict[str, str]) -> str:

@@ -24,9 +24,9 @@ def show(text: str) -> None:
     typer.echo(text.encode(errors="backslashreplace"))
 
 
-def show_data(text: str) -> None:
+def show_data(content: bytes) -> None:
     """Exactly, except that a screen gets control characters spelt out."""
-    show(_printable_lines(text) if is_screen() else text)
+    typer.echo(_printable_lines(content.decode()).encode() if is_screen() else content, nl=False)
 
 
 def is_screen() -> bool:

@@ -25,7 +25,11 @@ class Trial:
         if study.cluster is not None:
             groups = study.data[study.cluster].rank("dense").fill_null(0).to_numpy()[usable.places]
         folds = held_out.assign_folds(usable, n_folds, seed, groups)
-        self._folds = np.where(folds > 0, -1, folds) if once else folds
+        if once:  # A sample is so small a share of its table that all of it can be spared.
+            folds = (
+                np.minimum(folds, 0) if study.sample and groups is None else np.where(folds > 0, -1, folds)
+            )
+        self._folds = folds
         self.n_fits = int(np.count_nonzero(np.bincount(self._folds[self._folds >= 0])))
         self.truth = usable.take(np.flatnonzero(self._folds >= 0))
         if len(self.truth.y) < 2 or (self.n_fits < 2 and not once):
@@ -35,12 +39,19 @@ class Trial:
     def description(self) -> str:
         rows = counted(len(self.truth.y), "row")
         whole = "" if self._study.cluster is None else f", each {self._study.cluster!r} in one fold"
+        if self._study.sample is not None:
+            fits = "a second fit" if self.n_fits == 1 else f"one of {self.n_fits} more fits"
+            return f"a random sample of {rows}, held out of {fits}{whole}"
         if self.n_fits == 1:
             return f"{rows} held out of a second fit{whole}"
         return f"{self.n_fits}-fold cross-validation of {rows}{whole}"
 
     def predict(self, fit: Callable[[Any], Any], bar: Bar) -> Predictions:
-        return held_out.predict_held_out(fit, self._study.data, self._usable, self._folds, bar)
+        """All of `fit`, tuning included, is done without the rows that it then predicts."""
+        study, usable = self._study, self._usable
+        return held_out.predict_held_out(
+            lambda places: fit(study.without(places, usable.places)), study.data, usable, self._folds, bar
+        )
 
 
 class Verdict(NamedTuple):
@@ -63,17 +74,27 @@ class Verdict(NamedTuple):
 
 
 def usable_rows(study: Study, model: Any) -> Truth:
-    return Truth.of(study.data, study.formula, study.options, hasattr(model, "classes_"))
+    truth = Truth.of(study.data, study.formula, study.options, hasattr(model, "classes_"))
+    if truth.classes is None or study.sample is None:
+        return truth
+    numbers = {label: number for number, label in enumerate(model.classes_.tolist())}  # It may lack some.
+    y = np.array([numbers[label] for label in truth.classes.tolist()])[truth.y]
+    return truth._replace(y=y, classes=model.classes_)
 
 
-def judge(recipe: Recipe, model: Any, usable: Truth, n_folds: int | None, seed: int) -> Verdict | None:
+def judge(recipe: Recipe, model: Any, n_folds: int | None, seed: int) -> Verdict | None:
     """A model that cannot be judged is still a model, so that is a warning."""
     family, costs = getattr(model, "family_", GAUSSIAN), model.costs_ if "costs" in recipe.options else None
     # Without its few other values, a fold's response could look like labels.
-    fixed = {"family": "gaussian"} if usable.classes is None and recipe.options["family"] == "auto" else {}
+    fixed = {} if hasattr(model, "classes_") or recipe.options["family"] != "auto" else {"family": "gaussian"}
     try:
+        usable = usable_rows(recipe.study, model)
         trial = Trial(
-            recipe.study, usable, n_folds or 5, seed, once=not n_folds and len(usable.y) > _MANY_ROWS
+            recipe.study,
+            usable,
+            n_folds or 5,
+            seed,
+            once=not n_folds and (bool(recipe.study.sample) or len(usable.y) > _MANY_ROWS),
         )
         with progress("Judging", terminal.is_watched()) as bar:
             bar.expect(trial.n_fits)

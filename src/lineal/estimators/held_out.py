@@ -91,9 +91,9 @@ def assign_folds(truth: Truth, n_folds: int, seed: int, groups: Array | None = N
 
 
 def predict_held_out(
-    fit: Callable[[Any], Any], data: Any, truth: Truth, folds: Array, bar: Bar
+    fit_without: Callable[[Array], Any], data: Any, truth: Truth, folds: Array, bar: Bar
 ) -> Predictions:
-    """For the rows whose fold is not -1, in order. All of `fit`, tuning included, is done without them."""
+    """For the rows whose fold is not -1, in order. `fit_without` takes the places of a fold's rows."""
     values = np.zeros_like(truth.y)
     probabilities = None if truth.classes is None else np.zeros((len(values), len(truth.classes)))
     numbers = {} if truth.classes is None else {label: n for n, label in enumerate(truth.classes.tolist())}
@@ -101,7 +101,7 @@ def predict_held_out(
         test = np.flatnonzero(folds == fold)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Levels seen once are always unseen in some fold.
-            model, new = fit(data[truth.places[folds != fold]]), data[truth.places[test]]
+            model, new = fit_without(truth.places[test]), data[truth.places[test]]
             predicted = model.predict(new)
             values[test] = [numbers[label] for label in predicted.tolist()] if numbers else predicted
             if probabilities is not None and hasattr(model, "predict_proba"):

@@ -7,12 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from lineal.runtime.arrays import Array, frozen
-from lineal.runtime.errors import counted, listing
 from lineal.runtime.jit import kernel
 from lineal.schema.columns import Labelled
 from lineal.schema.encoded import UNSEEN, Codes, bad_values
 
 OTHER = "(other)"
+
+Unseen = dict[tuple[str, Any, Any], int]  # Rows, by "column" or "term", its name, and the label.
 
 
 @dataclass(frozen=True)
@@ -114,19 +115,14 @@ class Factor:
         positions = np.arange(first_position, first_position + self.width)
         return Codes(column.codes, lookup, positions, self.share_array[None, self.reference :])
 
-    def describe_unseen(self, column: Labelled, lookup: Array) -> str | None:
-        """Raise for missing labels. Describe the unseen ones that have rows, if any."""
+    def count_unseen(self, column: Labelled, lookup: Array) -> Unseen:
+        """Raise for missing labels. Count the rows of each unseen one."""
         if column.codes.min() < 0:
             raise _missing(self.name, int(np.count_nonzero(column.codes < 0)))
         if UNSEEN not in lookup:
-            return None
+            return {}
         counts = np.bincount(column.codes, minlength=len(column.labels)) * (lookup == UNSEEN)
-        labels = [
-            column.labels[index] for index in sorted_labels(column.labels, np.flatnonzero(counts).tolist())
-        ]
-        if not labels:
-            return None
-        return f"column {listing([self.name])} has {listing(labels)} in {counted(int(counts.sum()), 'row')}"
+        return {("column", self.name, column.labels[at]): int(counts[at]) for at in np.flatnonzero(counts)}
 
 
 def label_totals(column: Labelled, weights: Array | None) -> Array:

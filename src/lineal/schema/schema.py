@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from lineal.runtime.arrays import Array
-from lineal.runtime.errors import UnseenLevelWarning, listing, warn
+from lineal.runtime.errors import UnseenLevelWarning, counted, listing
+from lineal.runtime.totals import warn_counted
 from lineal.schema.arrays import as_matrix, check_shape
 from lineal.schema.columns import Kind, Labelled
 from lineal.schema.encoded import Encoded
-from lineal.schema.factors import Factor, Tally
+from lineal.schema.factors import Factor, Tally, Unseen, sorted_labels
 from lineal.schema.frames import Frame, is_frame
 from lineal.schema.survey import Learner, Part, Question
 
@@ -189,8 +190,8 @@ class FrameSchema(Schema):
         labels = frame.for_each(frame.labelled, names, names)
         encoded = self._assemble(frame, labels)
         parts = zip(self.factors, labels, encoded.factors, strict=True)
-        found = [factor.describe_unseen(column, codes.lookup) for factor, column, codes in parts]
-        report_unseen(list(filter(None, found)), unseen)
+        found = [factor.count_unseen(column, codes.lookup) for factor, column, codes in parts]
+        report_unseen(found, unseen)
         return encoded
 
     def encode_training(self, part: Part) -> Encoded:
@@ -215,12 +216,29 @@ def check_kind(frame: Frame, name: Any, expected: Kind) -> None:
         )
 
 
-def report_unseen(descriptions: list[str], unseen: str) -> None:
-    if descriptions and unseen != "expected":  # In a fold they are.
-        message = f"X has levels unseen in training: {'; '.join(descriptions)}."
-        if unseen == "error":
-            raise ValueError(message)
-        warn(f"{message} They get their column's average effect.", UnseenLevelWarning)
+def report_unseen(found: list[Unseen], unseen: str) -> None:
+    counts = {key: count for each in found for key, count in each.items()}
+    if counts and unseen == "error":
+        raise ValueError(_describe_unseen(counts))
+    if counts and unseen != "expected":  # In a fold they are.
+        warn_counted(_with_remedy, counts, UnseenLevelWarning)
+
+
+def _describe_unseen(counts: Unseen) -> str:
+    places: dict[tuple[str, Any], dict[Any, int]] = {}
+    for (kind, name, label), count in counts.items():
+        places.setdefault((kind, name), {})[label] = count
+    faults = []
+    for (kind, name), rows in places.items():
+        labels = list(rows)
+        shown = listing([labels[at] for at in sorted_labels(labels, range(len(labels)))])
+        what = shown if kind == "column" else "new combinations"
+        faults.append(f"{kind} {name!r} has {what} in {counted(sum(rows.values()), 'row')}")
+    return f"X has levels unseen in training: {'; '.join(faults)}."
+
+
+def _with_remedy(counts: Unseen) -> str:
+    return f"{_describe_unseen(counts)} They get their column's average effect."
 
 
 def learn_frame(

@@ -9,6 +9,7 @@ from lineal.runtime.arrays import Array
 
 Text = TypeVar("Text", pl.Series, pl.Expr)
 
+LABEL_TYPES = (pl.String, pl.Categorical, pl.Enum)
 PADDING = " \t\r\n\0\x1a\xa0\u2009\u200b\u202f\u3000\ufeff"
 MISSING = (
     *("", "?", "NA", "N/A", "n/a", "N/a", "NaN", "nan", "NULL", "null", "<NA>", "NaT", "\\N"),
@@ -34,16 +35,21 @@ NO_VALUE = (
 
 
 class Grid(NamedTuple):
-    """Every record of a file, with its line number and how many fields it has."""
+    """Consecutive records of a file, each with its line number and how many fields it has."""
 
     cells: pl.DataFrame
     lines: Array
     n_fields: Array
     separator: str | None  # None for a sheet.
+    is_last: bool = True
 
 
 def trimmed(text: Text) -> Text:
     return text.str.strip_chars(PADDING)
+
+
+def stripped(row: tuple[str | None, ...]) -> list[str]:
+    return [(cell or "").strip(PADDING) for cell in row]
 
 
 def without(text: pl.Series, markers: Sequence[str]) -> pl.Series:
@@ -52,7 +58,7 @@ def without(text: pl.Series, markers: Sequence[str]) -> pl.Series:
 
 
 def holds_labels(column: pl.Series) -> bool:
-    return column.dtype in (pl.String, pl.Categorical, pl.Enum)
+    return column.dtype in LABEL_TYPES
 
 
 def quoted(value: str) -> str:

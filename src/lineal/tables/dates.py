@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import polars as pl
 
+from lineal.tables.column import Column
+
 # A pattern, and its format with the day first and with the month first.
 _DAYS = [
     (r"\d{4}([-/.])\d\d?\1\d\d?", "%Y{0}%m{0}%d", None),
@@ -28,21 +30,25 @@ _TRIES = 12  # Different spellings in one column, and stray words among them.
 class Readings(NamedTuple):
     """A column read in each order; null where a cell is no such date."""
 
-    day_first: pl.Series
-    month_first: pl.Series
+    day_first: Column
+    month_first: Column
 
     @property
     def order(self) -> str | None:
         """The order that more of the cells allow."""
-        lead = self.month_first.null_count() - self.day_first.null_count()
+        lead = self.day_first.n_values - self.month_first.n_values
         return None if not lead else "day-first" if lead > 0 else "month-first"
 
-    def given(self, order: str) -> pl.Series:
+    def given(self, order: str) -> Column:
         return self.day_first if order == "day-first" else self.month_first
 
 
-def read_dates(text: pl.Series) -> Readings:
+def read_dates(text: Column) -> Readings:
     """Times with a zone become UTC."""
+    return Readings(*text.split(_in_each_order))
+
+
+def _in_each_order(text: pl.Series) -> list[pl.Series]:
     readings = [pl.repeat(None, len(text), dtype=pl.Datetime("us"), eager=True)] * 2
     rest = text
     for _ in range(_TRIES):
@@ -55,7 +61,7 @@ def read_dates(text: pl.Series) -> Readings:
         if is_done.sum() == text.count() - rest.count():  # The cell only looked like a date: 2024-02-30.
             is_done |= rest == next(cell for cell in rest.drop_nulls().head(50) if _formats(cell))
         rest = rest.set(is_done.fill_null(False), None)
-    return Readings(*readings)
+    return readings
 
 
 def read_times(text: pl.Series) -> pl.Series:
@@ -65,9 +71,10 @@ def read_times(text: pl.Series) -> pl.Series:
     return text.to_frame("time").select(pl.coalesce(times)).to_series()
 
 
-def narrowed(moments: pl.Series) -> pl.Series:
+def narrowed(moments: Column) -> Column:
     """Dates where all are at midnight."""
-    return moments.dt.date() if (moments == moments.dt.truncate("1d")).all() else moments
+    has_times = moments.any(lambda each: each != each.dt.truncate("1d"))
+    return moments if has_times else moments.map(lambda each: each.dt.date())
 
 
 def _formats(cell: str) -> tuple[str, str] | None:

@@ -1,71 +1,75 @@
-"""CSV, TSV and their kin: from bytes to a grid of cells."""
+"""CSV, TSV and their kin: from text to grids of cells, a block of whole records at a time."""
 
 import csv
 import io
 import re
 from collections import Counter
-from itertools import islice
-from typing import Any
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
-import chardet
 import numpy as np
 import polars as pl
 
 from lineal.runtime.arrays import Array
 from lineal.tables.cells import Grid
-from lineal.tables.notes import note
-from lineal.tables.options import MAX_COLUMNS, ReadOptions, TableError
+from lineal.tables.options import TableError
 
+MAX_COLUMNS, MAX_RECORD_BYTES = 100_000, 64 << 20
 _SEPARATORS = "\t;|,"  # The rarer in ordinary text, the earlier: a tie goes to the first.
 _SAMPLE_BYTES, _SAMPLE_ROWS = 1 << 21, 200
 _BLOCK = 1 << 20
 _NEWLINE, _QUOTE = b'\n"'
 
 
-def read_delimited(content: bytes, options: ReadOptions) -> Grid:
-    text = _as_utf8(content, options.encoding)
-    if b"\r" in text:
-        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    if not text.endswith(b"\n"):
-        text += b"\n"
-    if declared := re.match(rb'"?sep=([ -!#-~\t])"?[,;\t]*(?=\n)', text):  # Excel's convention.
-        text = text[declared.end() :]
-    separator = options.separator or (declared[1].decode() if declared else _find_separator(text))
-    records = None if separator == " " else _records(text, separator)
-    if records is None:
-        text = _in_standard_form(text, separator)
-        records = _records(text, separator)
-    assert records is not None
-    lines, n_fields = records
+class _Records(NamedTuple):
+    """Whole records in RFC 4180's form. Polars tells neither their lines nor their numbers of fields."""
+
+    text: bytes
+    last_lines: Array  # Counted from 1.
+    n_fields: Array
+    rest: bytes  # The start of one more.
+
+
+def read_grids(blocks: Iterator[bytes], separator: str | None) -> Iterator[Grid]:
+    """From blocks of UTF-8 that are cut anywhere. The last grid has at least one record."""
+    start: list[bytes] = []
+    n_bytes = 0
+    while n_bytes < _SAMPLE_BYTES and (block := next(blocks, None)) is not None:
+        start.append(block)
+        n_bytes += len(block)
+    sample = b"".join(start)
+    if declared := re.match(rb'"?sep=([ -!#-~\t])"?[,;\t]*(?=\n|$)', sample):  # Excel's convention.
+        start = [sample[declared.end() :]]
+    separator = separator or (declared[1].decode() if declared else _find_separator(sample))
+    text, n_lines, blocks = b"", 0, filter(None, chain(start, blocks))
+    block = next(blocks, b"")
+    while block is not None:
+        text, block = text + block, next(blocks, None)
+        if block is None and not text.endswith(b"\n"):
+            text += b"\n"
+        records = _records(text, separator) if separator != " " else None
+        if records is None or (block is None and records.rest):
+            records = _in_standard_form(text, separator, n_lines, block is None)
+        if len(records.n_fields):
+            yield _grid(records, separator, n_lines, block is None)
+            n_lines += int(records.last_lines[-1])
+        if len(text := records.rest) > MAX_RECORD_BYTES:
+            raise _unclosed(n_lines + 1)
+
+
+def _grid(records: _Records, separator: str, n_lines: int, is_last: bool) -> Grid:
+    lines, n_fields = n_lines + 1 + np.append(0, records.last_lines[:-1]), records.n_fields
     width = int(n_fields.max())
-    if width > MAX_COLUMNS or width * len(lines) > 4 * len(text) + 10_000_000:
+    if width > MAX_COLUMNS or width * len(lines) > 4 * len(records.text) + 10_000_000:
         raise TableError(
             f"Line {lines[n_fields.argmax()]:,} has {width:,} fields, which is far more than the other lines "
             f"or over the limit of {MAX_COLUMNS:,} columns."
         )
-    if n_fields[0] < width:  # Polars takes the width from the first line.
-        text = (separator * (width - 1) + "\n").encode() + text
+    # Polars takes the width from the first line, and looks for signs of compression there.
+    text = ('""' + separator * (width - 1) + "\n").encode() + records.text
     cells = pl.read_csv(text, has_header=False, separator=separator, infer_schema=False)
-    return Grid(cells.tail(len(lines)), lines, n_fields, separator)
-
-
-def _as_utf8(content: bytes, encoding: str | None) -> bytes:
-    if encoding is None and content.isascii() and b"\0" not in content:  # There is nothing to decode.
-        return content
-    scope: dict[str, Any] = {"max_bytes": len(content), "encoding_era": chardet.EncodingEra.MODERN_WEB}
-    name = encoding or chardet.detect(content, prefer_superset=True, **scope)["encoding"]
-    if name is None:
-        raise TableError("This is not a CSV, Parquet or Excel file. If it is text, name its --encoding.")
-    try:
-        text = content.decode(name).lstrip("\ufeff").encode()
-    except LookupError:
-        raise TableError(f"There is no text encoding called {name!r}.") from None
-    except UnicodeError as error:
-        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise TableError(f"Line {line:,} is not valid {name}. Name the file's --encoding.") from None
-    if not encoding and not name.lower().startswith("utf"):
-        note(f"The file was read as {name}. If its text looks wrong, name its --encoding.")
-    return text
+    return Grid(cells.tail(len(lines)), lines, n_fields, separator, is_last)
 
 
 def _find_separator(text: bytes) -> str:
@@ -98,12 +102,12 @@ def _reader(lines: Any, separator: str, strict: bool = False) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def _records(text: bytes, separator: str) -> tuple[Array, Array] | None:
-    """Each record's line and number of fields, which Polars does not tell. None for a misplaced quote."""
-    characters = np.frombuffer(text, np.uint8)
-    last_lines, totals = [], []
-    n_lines = n_separators = n_quotes = 0
-    for start in range(0, len(text), _BLOCK):
+def _records(text: bytes, separator: str) -> _Records | None:
+    """None for a misplaced quote."""
+    characters = np.frombuffer(text, np.uint8)[: text.rfind(b"\n") + 1]
+    last_lines, totals = [np.zeros(0, np.intp)], [np.zeros(0, np.intp)]
+    n_lines = n_separators = n_quotes = n_bytes = 0
+    for start in range(0, len(characters), _BLOCK):
         block = characters[start : start + _BLOCK]
         newlines, separators = np.flatnonzero(block == _NEWLINE), np.flatnonzero(block == ord(separator))
         ends, is_inside = np.arange(len(newlines)), n_quotes % 2
@@ -115,17 +119,18 @@ def _records(text: bytes, separator: str) -> tuple[Array, Array] | None:
                 return None
             ends = ends[np.searchsorted(quotes, newlines) % 2 == is_inside]
             separators = separators[np.searchsorted(quotes, separators) % 2 == is_inside]
-        last_lines.append(n_lines + ends)
+        last_lines.append(n_lines + 1 + ends)
         totals.append(n_separators + np.searchsorted(separators, newlines[ends]))
         n_lines, n_separators = n_lines + len(newlines), n_separators + len(separators)
-    if n_quotes % 2:
-        return None
-    return np.append(1, np.concatenate(last_lines)[:-1] + 2), np.diff(np.concatenate(totals), prepend=0) + 1
+        n_bytes = start + int(newlines[ends[-1]]) + 1 if len(ends) else n_bytes
+    n_fields = np.diff(np.concatenate(totals), prepend=0) + 1
+    return _Records(text[:n_bytes], np.concatenate(last_lines), n_fields, text[n_bytes:])
 
 
-def _in_standard_form(text: bytes, separator: str) -> bytes:
+def _in_standard_form(text: bytes, separator: str, n_lines: int, is_last: bool) -> _Records:
     """Polars needs RFC 4180. Python's slower parser also takes `5" pipe`, `a, "b"` and aligned columns."""
-    lines, output = io.StringIO(text.decode()).readlines(), io.StringIO()
+    n_bytes = text.rfind(b"\n") + 1
+    lines, output = io.StringIO(text[:n_bytes].decode()).readlines(), io.StringIO()
     reader, start = _reader(lines, separator), 0
     writer = csv.writer(output, delimiter=separator, lineterminator="\n")
     try:
@@ -135,7 +140,12 @@ def _in_standard_form(text: bytes, separator: str) -> bytes:
             writer.writerow(row)
             start = reader.line_num
     except csv.Error:
-        raise TableError(
-            f"Line {start + 1:,} opens a quote that is not closed, or has too long a field. Correct it."
-        ) from None
-    return output.getvalue().encode()
+        if is_last or reader.line_num < len(lines):
+            raise _unclosed(n_lines + start + 1) from None
+    records = _records(output.getvalue().encode(), separator)
+    assert records is not None
+    return records._replace(rest="".join(lines[start:]).encode() + text[n_bytes:])
+
+
+def _unclosed(line: int) -> TableError:
+    return TableError(f"Line {line:,} opens a quote that is not closed, or has too long a field. Correct it.")

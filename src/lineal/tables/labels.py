@@ -8,7 +8,8 @@ from collections.abc import Collection, Sequence
 import polars as pl
 
 from lineal.runtime.errors import listing
-from lineal.tables.cells import MISSING, PADDING
+from lineal.tables.cells import MISSING, PADDING, trimmed, without
+from lineal.tables.column import Column
 from lineal.tables.notes import note
 
 _MAX_LEVELS = 5000  # More are identifiers or free text, which are left as they are.
@@ -23,14 +24,13 @@ def loose(text: str) -> str:
     return unicodedata.normalize("NFKC", tidy(text)).casefold().removesuffix(".")
 
 
-def read_labels(text: pl.Series, missing: Sequence[str], exact: bool = False) -> pl.Series:
+def read_labels(text: Column, missing: Sequence[str], exact: bool = False) -> Column:
     """Unless `exact`, a word typed in several ways gets its commonest spelling."""
-    counts = text.alias("label").drop_nulls().value_counts()
+    counts = text.tally(_MAX_LEVELS)
     markers = {*MISSING, *missing}
     if len(counts) > _MAX_LEVELS:
-        cells = text.str.strip_chars(PADDING).str.normalize("NFC")
-        return cells.set(cells.is_in(list(markers)).fill_null(False), None)
-    spellings = {cell: tidy(cell) for cell in counts["label"]}
+        return text.map(lambda cells: without(trimmed(cells).str.normalize("NFC"), list(markers)))
+    spellings = {cell: tidy(cell) for cell in counts["value"]}
     if "NA" not in missing and _has_na_as_code(set(spellings.values())):
         markers.remove("NA")
         note(f"Column {text.name!r} holds two-letter codes, so 'NA' is one too. If not, pass --na NA.")
@@ -44,10 +44,11 @@ def read_labels(text: pl.Series, missing: Sequence[str], exact: bool = False) ->
             f"Column {text.name!r}: read {', '.join(merged[:5])}{' and so on' * (len(merged) > 5)}. "
             f"To keep them apart, pass --categorical {listing([text.name])}."
         )
-    return _renamed(text, {cell: levels.get(label) for cell, label in spellings.items()})
+    names = {cell: levels.get(label) for cell, label in spellings.items() if levels.get(label) != cell}
+    return text.map(lambda cells: _renamed(cells, names)) if names else text
 
 
-def match_levels(text: pl.Series, levels: Collection[str], missing: Sequence[str]) -> pl.Series:
+def match_levels(text: Column, levels: Collection[str], missing: Sequence[str]) -> Column:
     """Spell each cell as the level of the training data that it stands for, if there is one."""
     exact, markers = {tidy(level): level for level in levels} | {level: level for level in levels}, {*MISSING}
     alike = defaultdict(list)
@@ -62,7 +63,9 @@ def match_levels(text: pl.Series, levels: Collection[str], missing: Sequence[str
             return level
         return same[0] if len(same := alike.get(_identity(label), [])) == 1 else label
 
-    return _renamed(text, {cell: match(cell) for cell in text.drop_nulls().unique()})
+    return text.map(
+        lambda cells: _renamed(cells, {cell: match(cell) for cell in cells.drop_nulls().unique()})
+    )
 
 
 def _has_na_as_code(labels: set[str]) -> bool:

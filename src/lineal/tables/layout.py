@@ -1,181 +1,232 @@
-"""Where the table is in a grid: its header, and which lines are titles, notes and totals instead of rows."""
+"""Which records are rows of the table, and which are comments, notes, totals or the header again."""
 
 import re
-from collections import Counter
-from collections.abc import Collection
-from itertools import pairwise
-from statistics import median_low
+from collections.abc import Callable, Collection, Iterator
+from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from lineal.runtime.arrays import Array
-from lineal.runtime.errors import counted, listing
-from lineal.tables.cells import NO_VALUE, PADDING, Grid, quoted, trimmed
+from lineal.runtime.errors import counted
+from lineal.tables.cells import Grid, quoted, stripped, trimmed
+from lineal.tables.header import MAX_TITLES, NOTE, Row, Top, is_word, rows_at_top, unique_names
 from lineal.tables.labels import tidy
-from lineal.tables.notes import note
-from lineal.tables.options import TableError
+from lineal.tables.options import NoRowsError, TableError
 
-_SAMPLE_CELLS, _SAMPLE_ROWS, _MAX_TITLES = 50_000, 500, 60
-_VALUE = re.compile(r"[-+\u2212(]?[$€£¥]? ?[.,]?\d[\d\s.,:/'+\-eETZ]*[%)€]?|(?i:true|false|-?inf)")
-_NOTE = re.compile(r"(?i)[#*©`(]|(sources?|notes?|end)\b|.*[:\uff1a](\s|$)|(\S+\s+){4}|注|备注|来源|数据来源")
 _TOTAL = re.compile(r"(?i)((grand |sub-?)?totals?|sum|summe|gesamt|totale|合计|总计|合計|итого):?")
-
-Row = list[str]
+_MAX_TABLES = 1000  # Past so many headers, notes are no longer looked for above each.
+_HELD_ROWS = MAX_TITLES + 4  # These wait for the next grid, which may show that they are notes.
 
 
 class Body(NamedTuple):
-    """The data rows, as the file spells them, under their names."""
+    """Data rows, as the file spells them, under their names."""
 
     cells: pl.DataFrame
     lines: Array
 
 
-def find_table(grid: Grid, header: bool | None, expected: Collection[str], keep_empty: bool) -> Body:
-    """Names that are `expected` mark a header. `keep_empty` keeps empty rows inside the table."""
-    filled = _count_filled(grid.cells)
-    used = np.flatnonzero(filled)
-    if not len(used):
-        raise TableError("The file is empty.")
-    top = _Top(grid, used)
-    first, names_row = top.find_header(header, expected)
-    names = None if names_row is None else top.rows[names_row]
-    is_data = filled > 0
-    is_data[: used[first] if first < len(used) else None] = False
-    repeats = np.zeros(0, np.intp) if names is None else _repeats(grid.cells, names)
-    is_data[repeats] = False
-    width = top.width if names_row is None else int(grid.n_fields[used[names_row]])
-    _drop_notes(grid, is_data, filled, repeats, width, top)
-    if not is_data.any():
-        raise TableError("The file has column names but no rows." if names else "The file has no rows.")
+class _Window(NamedTuple):
+    """Records, how many of each one's cells are filled (up to three), and which are data so far."""
 
-    if names is not None and _lacks_first_name(grid, is_data, width):
-        names, width = ["", *names[:-1]], width + 1
-    columns = _used_columns(grid, is_data, names, width)
-    skipped = used[~is_data[used]]
-    _report(grid, skipped if names_row is None else skipped[skipped != used[names_row]])
-    if keep_empty and not len(repeats[repeats > used[first]]):
-        inside = slice(*np.flatnonzero(is_data)[[0, -1]])
-        is_data[inside] |= (filled[inside] == 0) & (grid.n_fields[inside] >= width)
-    cells = _take(grid.cells[:, columns], np.flatnonzero(is_data))
-    cells.columns = _unique([tidy(names[j]) if names else "" for j in columns])
-    if names is None and header is None:
-        note(
-            f"The first row looks like data, so the columns are called column_1 to column_{cells.width}. "
-            "If it holds their names, pass --header."
+    grid: Grid
+    filled: Array
+    is_data: Array
+
+    @classmethod
+    def of(cls, grid: Grid) -> "_Window":
+        filled = _count_filled(grid.cells)
+        return cls(grid, filled, filled > 0)
+
+    def part(self, rows: slice) -> "_Window":
+        cells, lines, n_fields, *_ = self.grid
+        grid = self.grid._replace(cells=cells[rows], lines=lines[rows], n_fields=n_fields[rows])
+        return _Window(grid, self.filled[rows], self.is_data[rows])
+
+    def then(self, grid: Grid) -> "_Window":
+        before, after = self.grid, _Window.of(grid)
+        grid = grid._replace(
+            cells=pl.concat([before.cells, grid.cells], how="diagonal"),
+            lines=np.append(before.lines, grid.lines),
+            n_fields=np.append(before.n_fields, grid.n_fields),
         )
-    return Body(cells, grid.lines[is_data])
+        return _Window(grid, np.append(self.filled, after.filled), np.append(self.is_data, after.is_data))
+
+    def has_value(self, column: int) -> Array:
+        """Which rows of data have."""
+        if column >= self.grid.cells.width:
+            return np.zeros_like(self.is_data)
+        return self.is_data & _is_filled(self.grid.cells[:, column])
 
 
-class _Top:
-    """The first lines that have anything in them."""
+class Layout:
+    """`read` starts the file anew. The few questions that the top cannot settle take another pass."""
 
-    def __init__(self, grid: Grid, used: Array) -> None:
-        self.grid = grid
-        self.places = used[: max(10, min(_SAMPLE_ROWS, _SAMPLE_CELLS // grid.cells.width))]
-        self.rows = [_stripped(row) for row in grid.cells[self.places].rows()]
-        self.filled = [sum(map(bool, row)) for row in self.rows]
-        self.typical = median_low([count for count in self.filled if count > 1] or [1])
-        full = [i for i, count in enumerate(self.filled) if 2 * count > self.typical]
-        self.first_full, self.width = full[0], median_low(grid.n_fields[self.places[full]].tolist())
-        first, *body = (self.rows[i] for i in full)
-        if body.count(first) < 5:  # Then those may be the header again.
-            body = [row for row in body if row != first] or [first]
-        self.columns = [
-            [cell for cell in column if cell not in NO_VALUE] for column in zip(*body, strict=True)
-        ]
-        self.valued = {
-            j
-            for j, cells in enumerate(self.columns)
-            if cells and 2 * sum(map(_is_value, cells)) >= len(cells)
-        }
-
-    def find_header(self, header: bool | None, expected: Collection[str]) -> tuple[int, int | None]:
-        """The first data row, and the row of names if there is one."""
-        if header is False:
-            return self.first_full, None
-        at = self._first_of_table()
-        is_expected = bool(expected) and set(expected) <= set(self.rows[at])
-        if not (header or is_expected) and self._is_data(at):
-            self._check_nothing_above(at)
-            return at, None
-        return at + 1 + (at + 2 < len(self.rows) and self._is_units(self.rows[at + 1])), at
-
-    def _first_of_table(self) -> int:
-        """Details of the export and names of column groups are narrower than the header, or set apart."""
-        for i in range(min(_MAX_TITLES, len(self.rows) - 2), 0, -1):
-            row, above = self.rows[i], self.rows[:i]
-            if not self.valued or row in above or not all(_is_word(row[j]) for j in self.valued):
-                continue
-            widest = max(map(_breadth, above))
-            is_apart = self.places[i] > self.places[i - 1] + 1 and widest <= 2
-            if self.filled[i] >= self.typical and (widest < self.filled[i] or is_apart):
-                return i
-        return self.first_full
-
-    def _is_data(self, at: int) -> bool:
-        row = self.rows[at]
-        if any(_is_word(row[j]) for j in self.valued) or self._has_numbers_as_names(row):
-            return False
-        recurs = [
-            row[j] in cells
-            for j, cells in enumerate(self.columns)
-            if j not in self.valued and row[j] not in NO_VALUE and len(cells) >= max(8, 3 * len(set(cells)))
-        ]
-        return 2 * sum(recurs) >= len(recurs) if recurs else bool(self.valued)
-
-    def _has_numbers_as_names(self, row: Row) -> bool:
-        """pandas numbers its columns from 0, and statistical offices name theirs after years."""
-        cells = {j: row[j] for j in sorted(self.valued) if row[j]}
-        if not cells or not all(re.fullmatch(r"[0-9]{1,5}", cell) for cell in cells.values()):
-            return False
-        numbers = [int(cell) for cell in cells.values()]
-        if len(numbers) > 2 and numbers == list(range(len(numbers))):
-            return True
-        return all(a < b for a, b in pairwise(numbers)) and all(
-            _is_year(cell) and not all(map(_is_year, self.columns[j])) for j, cell in cells.items()
-        )
-
-    def _is_units(self, row: Row) -> bool:
-        labels = [cell for j, cell in enumerate(row) if j not in self.valued and cell not in NO_VALUE]
-        return (
-            len(row) > 1
-            and any(_is_word(row[j]) and row[j] not in self.columns[j][1:] for j in self.valued)
-            and not any(_is_value(row[j]) for j in self.valued)
-            and all(cell[0] in "([" for cell in labels)
-        )
-
-    def _check_nothing_above(self, at: int) -> None:
-        """`x` above `1,5` may be the name of a column of decimal commas."""
-        if at and self.places[at - 1] + 1 == self.places[at] and not _NOTE.match("".join(self.rows[at - 1])):
-            above, first = self.grid.lines[self.places[at - 1 : at + 1]]
-            raise TableError(
-                f"Line {above:,} has fewer names than line {first:,} has values. If it is a title, pass "
-                "--no-header or --header; if the separator was mistaken, name the --separator."
+    def __init__(
+        self,
+        read: Callable[[], Iterator[Grid]],
+        header: bool | None,
+        expected: Collection[str],
+        tell: Callable[[str], None],
+    ) -> None:
+        self._read, self._tell, self._counts = read, tell, dict[tuple[int, str], int]()
+        grids = read()
+        start, self._n_grids = _Window.of(next(grids)), 1
+        while not start.grid.is_last and start.is_data.sum() < rows_at_top(start.grid):
+            start, self._n_grids = start.then(next(grids)), self._n_grids + 1
+        self._start, self.separator = start, start.grid.separator
+        self._unread: Iterator[Grid] | None = grids
+        if not len(used := np.flatnonzero(start.filled)):
+            raise NoRowsError("The file is empty.")
+        top = Top(start.grid, used)
+        first, names_row = top.find_header(header, expected)
+        self._valued, self.has_header = top.valued, names_row is not None
+        self._header = [] if names_row is None else top.rows[names_row]
+        self._header_line = 0 if names_row is None else start.grid.lines[used[names_row]]
+        self._n_fields = top.width if names_row is None else int(start.grid.n_fields[used[names_row]])
+        start.is_data[: used[first] if first < len(used) else None] = False
+        headers = self._mark(start, 0, 0)
+        self._n_seen = len(headers)
+        self._n_above = np.count_nonzero(headers < used[min(first, len(used) - 1)])
+        if not any(window.is_data.any() for window in self._windows()):
+            raise NoRowsError(
+                "The file has column names but no rows." if self._header else "The file has no rows."
             )
 
+        names, self._width = self._header, self._n_fields
+        if names and self._lacks_first_name():
+            names, self._width = ["", *names], self._width + 1
+        self._columns = self._used_columns(names)
+        self.names = unique_names([tidy(names[j]) if names else "" for j in self._columns], tell)
+        if not names and header is None:
+            tell(
+                f"The first row looks like data, so the columns are called column_1 to "
+                f"column_{len(self.names)}. If it holds their names, pass --header."
+            )
 
-def _breadth(row: Row) -> int:
-    if row[0].startswith("# "):
-        return 0
-    return len(row) if all(row[1:]) else sum(map(bool, row))  # R and pandas give row labels no name.
+    def bodies(self, keep_empty: bool = False) -> Iterator[Body]:
+        """`keep_empty` keeps the empty rows inside a table, unless they set several tables apart."""
+        windows, shown, n_skipped, has_begun = self._windows(), list[str](), 0, False
+        for window in windows:
+            grid, filled, is_data = window
+            if (is_ragged := self._find_ragged(window)).any():
+                n_more = is_ragged.sum() - 1 + sum(self._find_ragged(each).sum() for each in windows)
+                raise self._ragged_error(grid, int(is_ragged.argmax()), int(n_more))
+            skipped = np.flatnonzero((filled > 0) & ~is_data & (grid.lines != self._header_line))
+            shown += [_describe(grid, place) for place in skipped[: 4 - len(shown)].tolist()]
+            n_skipped += len(skipped)
+            if not len(rows := np.flatnonzero(is_data)):
+                continue
+            if keep_empty:
+                is_empty = (filled == 0) & (grid.n_fields >= self._width)
+                is_empty[: 0 if has_begun else rows[0]] = False
+                is_empty[rows[-1] if grid.is_last else len(is_empty) :] = False
+                if is_empty.any() and self._n_headers == self._n_above:
+                    rows = np.flatnonzero(is_data | is_empty)
+            cells, has_begun = _take(grid.cells[:, self._columns], rows), True
+            cells.columns = self.names
+            yield Body(cells, grid.lines[rows])
+        if shown:
+            more = f" and {n_skipped - 4:,} more" if n_skipped > 4 else ""
+            self._tell(f"Skipped as titles, notes or totals: {', '.join(shown)}{more}.")
+
+    def _windows(self) -> Iterator[_Window]:
+        """All records, each once."""
+        window, n_seen, grids = self._start, self._n_seen, None
+        while not window.grid.is_last:
+            rows = np.flatnonzero(window.is_data)
+            cut = int(rows[-_HELD_ROWS]) if len(rows) > _HELD_ROWS else 0
+            if cut:
+                yield window.part(slice(cut))
+            if grids is None:  # The first pass goes on where reading the top has stopped.
+                grids, self._unread = self._unread or islice(self._read(), self._n_grids, None), None
+            held = window.part(slice(cut, None))
+            window = held.then(next(grids))
+            n_seen += len(self._mark(window, len(held.filled), n_seen))
+        yield window
+
+    def _mark(self, window: _Window, start: int, n_seen: int) -> Array:
+        """Strike out what is not data from `start` on, and the notes above that. Returns the headers."""
+        grid, is_data = window.grid, window.is_data
+        headers = start + _repeats(grid.cells[start:], self._header)
+        is_data[headers] = False
+        if self._n_fields > 1:
+            lone = np.flatnonzero(is_data & (grid.n_fields < self._n_fields))
+            is_data[lone[grid.cells[:, 0][lone].str.starts_with("#").fill_null(False).to_numpy()]] = False
+        ends = headers[max(0, 1 - n_seen) : max(0, 1 + _MAX_TABLES - n_seen)].tolist()
+        for end in ends + [len(is_data)] * grid.is_last:
+            tail = np.flatnonzero(is_data[:end])[1:][-MAX_TITLES:].tolist()
+            for place in reversed(tail):
+                if not self._is_note(window, place, len(tail), end < len(is_data)):
+                    break
+                is_data[place] = False
+        return headers
+
+    def _is_note(self, window: _Window, place: int, n_rows: int, is_above_header: bool) -> bool:
+        """Whether the last row of a table is rather a note or a total."""
+        grid, filled, width = window.grid, window.filled, self._n_fields
+        at, text = next((j, cell) for j, cell in enumerate(stripped(grid.cells.row(place))) if cell)
+        # In a short table, "average" may well be a level with one row.
+        is_mean = text.lower() in ("average", "mean") and (n_rows > 10 or at in self._valued)
+        if self._valued and (is_mean or _TOTAL.fullmatch(text)):
+            return (count := self._count(at, text)) == 1 or count <= self._n_headers
+        is_lone = width > 1 and filled[place] == 1 and is_word(text)
+        if is_lone and (is_above_header or grid.n_fields[place] < width):
+            return True
+        is_brief = filled[place] <= 2 and 2 * filled[place] <= width and is_word(text)
+        is_apart = not filled[max(0, place - 3) : place].all() and (is_lone or at in self._valued)
+        return bool(is_brief and (is_apart or NOTE.match(text)))
+
+    def _all_cells(self) -> Iterator[pl.DataFrame]:
+        return (grid.cells for grid in ([self._start.grid] if self._start.grid.is_last else self._read()))
+
+    def _count(self, column: int, text: str) -> int:
+        if (column, text) not in self._counts:
+            wide = (cells for cells in self._all_cells() if column < cells.width)
+            self._counts[column, text] = sum(int((trimmed(cells[:, column]) == text).sum()) for cells in wide)
+        return self._counts[column, text]
+
+    @cached_property
+    def _n_headers(self) -> int:
+        return sum(len(_repeats(cells, self._header)) for cells in self._all_cells())
+
+    def _lacks_first_name(self) -> bool:
+        """R's `write.table` gives the row labels no place in the header."""
+        return (
+            self.separator in (" ", "\t")
+            and all((each.grid.n_fields[each.is_data] == self._width + 1).all() for each in self._windows())
+            and any(each.has_value(self._width).any() for each in self._windows())
+        )
+
+    def _used_columns(self, names: Row) -> list[int]:
+        """Those with a name or a value."""
+        unused, windows = [j for j in range(self._width) if not (names and names[j])], self._windows()
+        while unused and (window := next(windows, None)):
+            if window.is_data.any():
+                first = stripped(window.grid.cells.row(int(window.is_data.argmax())))
+                unused = [j for j in unused if not any(first[j : j + 1]) and not window.has_value(j).any()]
+        return sorted(set(range(self._width)).difference(unused))
+
+    def _find_ragged(self, window: _Window) -> Array:
+        """With too many or too few fields, a row's values may be in the wrong places."""
+        is_ragged = window.is_data & (window.grid.n_fields <= max(self._columns, default=0))
+        for column in range(self._width, window.grid.cells.width):
+            is_ragged |= window.has_value(column)
+        return is_ragged
+
+    def _ragged_error(self, grid: Grid, at: int, n_more: int) -> TableError:
+        others = f" {counted(n_more, 'more line')} will need the same." if n_more else ""
+        return TableError(
+            f"Line {grid.lines[at]:,} has {counted(int(grid.n_fields[at]), 'field')} where the table "
+            f"has {self._width:,}, with {grid.separator!r} as the separator. Complete the line, quote values "
+            f"that hold the separator, or name another --separator.{others}"
+        )
 
 
-def _is_value(cell: str) -> bool:
-    return _VALUE.fullmatch(cell) is not None
-
-
-def _is_word(cell: str) -> bool:
-    return cell not in NO_VALUE and not _is_value(cell)
-
-
-def _is_year(cell: str) -> bool:
-    return len(cell) == 4 and "1900" <= cell <= "2100"
-
-
-def _stripped(row: tuple[str | None, ...]) -> Row:
-    return [(cell or "").strip(PADDING) for cell in row]
+def _describe(grid: Grid, place: int) -> str:
+    return f"line {grid.lines[place]:,} ({quoted(' '.join(filter(None, stripped(grid.cells.row(place)))))})"
 
 
 def _is_filled(column: pl.Series) -> Array:
@@ -196,7 +247,7 @@ def _count_filled(cells: pl.DataFrame) -> Array:
     for j in range(cells.width):
         open_rows = np.flatnonzero(counts < 3)
         if len(open_rows) <= 100:  # Then going by rows is quicker.
-            counts[open_rows] = [min(3, sum(map(bool, _stripped(row)))) for row in cells[open_rows].rows()]
+            counts[open_rows] = [min(3, sum(map(bool, stripped(row)))) for row in cells[open_rows].rows()]
             break
         counts[open_rows] += _is_filled(
             cells[:, j] if len(open_rows) == len(counts) else cells[:, j][open_rows]
@@ -205,95 +256,11 @@ def _count_filled(cells: pl.DataFrame) -> Array:
 
 
 def _repeats(cells: pl.DataFrame, names: Row) -> Array:
-    """The rows that hold the names again, as where files were joined."""
-    if sum(map(bool, names)) < 2:  # A lone name may be a value as well.
+    """The rows that hold the names, as they do again where files were joined."""
+    named = {j: name for j, name in enumerate(names) if name}
+    if len(named) < 2 or max(named) >= cells.width:  # A lone name may be a value as well.
         return np.zeros(0, np.intp)
-    j = names.index(max(names, key=len))
+    j = max(named, key=lambda j: len(names[j]))
     rows = cells[:, j].str.contains(names[j], literal=True).arg_true().to_numpy().astype(np.intp)
-    return rows[np.array([_stripped(row) == names for row in cells[rows].iter_rows()], bool)]
-
-
-def _drop_notes(grid: Grid, is_data: Array, filled: Array, repeats: Array, width: int, top: _Top) -> None:
-    """Comment lines, and the notes and totals that end a table or stand above the next."""
-    if width > 1:
-        lone = np.flatnonzero(is_data & (grid.n_fields < width))
-        is_data[lone[grid.cells[:, 0][lone].str.starts_with("#").fill_null(False).to_numpy()]] = False
-    for end in [*repeats[1:][:1000].tolist(), len(is_data)]:
-        tail = np.flatnonzero(is_data[:end])[1:][-_MAX_TITLES:].tolist()
-        for place in reversed(tail):
-            row = _stripped(grid.cells.row(place))
-            at, text = next((j, cell) for j, cell in enumerate(row) if cell)
-            is_lone = width > 1 and filled[place] == 1 and _is_word(text)
-            is_brief = filled[place] <= 2 and 2 * filled[place] <= width and _is_word(text)
-            is_apart = not filled[max(0, place - 3) : place].all() and (is_lone or at in top.valued)
-            # In a short table, "average" may well be a level with one row.
-            is_mean = text.lower() in ("average", "mean") and (len(tail) > 10 or at in top.valued)
-            if top.valued and (is_mean or _TOTAL.fullmatch(text)):
-                is_note = (trimmed(grid.cells[:, at]) == text).sum() <= max(1, len(repeats))
-            elif is_lone and (end < len(is_data) or grid.n_fields[place] < width):
-                is_note = True
-            else:
-                is_note = is_brief and (is_apart or _NOTE.match(text) is not None)
-            if not is_note:
-                break
-            is_data[place] = False
-
-
-def _lacks_first_name(grid: Grid, is_data: Array, width: int) -> bool:
-    """R's `write.table` gives the row labels no place in the header."""
-    return (
-        grid.separator in (" ", "\t")
-        and bool((grid.n_fields[is_data] == width + 1).all())
-        and bool(_is_filled(grid.cells[:, width])[is_data].any())
-    )
-
-
-def _used_columns(grid: Grid, is_data: Array, names: Row | None, width: int) -> list[int]:
-    """Those with a name or a value. Too many or too few fields in a row may be in the wrong places."""
-    first = _stripped(grid.cells.row(int(is_data.argmax())))
-    columns = [
-        j
-        for j, column in enumerate(grid.cells)
-        if (names and names[j]) or first[j] or _is_filled(column)[is_data].any()
-    ]
-    is_ragged = is_data & (grid.n_fields <= max((j for j in columns if j < width), default=0))
-    for j in columns:
-        if j >= width:
-            is_ragged |= is_data & _is_filled(grid.cells[:, j])
-    if is_ragged.any():
-        at, count = int(is_ragged.argmax()), int(is_ragged.sum())
-        others = f" {counted(count - 1, 'more line')} will need the same." if count > 1 else ""
-        raise TableError(
-            f"Line {grid.lines[at]:,} has {counted(int(grid.n_fields[at]), 'field')} where the table "
-            f"has {width:,}, with {grid.separator!r} as the separator. Complete the line, quote values that "
-            f"hold the separator, or name another --separator.{others}"
-        )
-    return columns
-
-
-def _report(grid: Grid, skipped: Array) -> None:
-    if len(skipped):
-        shown = [
-            f"line {grid.lines[place]:,} ({quoted(' '.join(filter(None, _stripped(grid.cells.row(place)))))})"
-            for place in skipped[:4].tolist()
-        ]
-        more = f" and {len(skipped) - 4:,} more" if len(skipped) > 4 else ""
-        note(f"Skipped as titles, notes or totals: {', '.join(shown)}{more}.")
-
-
-def _unique(names: Row) -> Row:
-    names = [name or f"column_{number}" for number, name in enumerate(names, 1)]
-    # Polars takes these two kinds of name for patterns.
-    names = [name + "_" * bool(re.fullmatch(r"\*|\^.*\$", name)) for name in names]
-    taken, counts, result, renamed = set(names), Counter[str](), [], []
-    for name in names:
-        counts[name] += 1
-        if counts[name] > 1:
-            while f"{name}_{counts[name]}" in taken:
-                counts[name] += 1
-            taken.add(name := f"{name}_{counts[name]}")
-            renamed.append(name)
-        result.append(name)
-    if renamed:
-        note(f"Some columns share a name, so the later ones are called {listing(renamed)}.")
-    return result
+    found = ({j: cell for j, cell in enumerate(stripped(row)) if cell} for row in cells[rows].iter_rows())
+    return rows[np.array([each == named for each in found], bool)]

@@ -4,12 +4,16 @@ from typing import NamedTuple
 
 import polars as pl
 
+from lineal.tables.column import Column
+
 _CURRENCY = r"(?:R\$|US\$|\p{Sc})"
 _PARTS = (
     rf"^(?<open>\()?(?<sign>[-+])? ?(?<currency>{_CURRENCY})? ?(?<late_sign>-)?"
     r"(?<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?[.,]?(?:[eE][-+]?[0-9]+)?)"
     rf"(?<gap> )?(?:(?<late_currency>{_CURRENCY})|(?<unit>%|[\p{{L}}°][\p{{L}}/]{{0,9}}[23]?))?(?<close>\))?$"
 )
+_DIGITS = pl.col("digits")
+_MAX_UNITS = 1000  # With more, the column holds no numbers.
 
 
 def _spelling(point: str, group: str) -> str:
@@ -24,28 +28,32 @@ _SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
 class Readings(NamedTuple):
     """A column read with each decimal mark; null where a cell is no such number."""
 
-    point: pl.Series
-    comma: pl.Series
+    point: Column
+    comma: Column
     unit: str
 
     @property
     def mark(self) -> str | None:
         """The decimal mark that more of the cells allow."""
-        lead = self.comma.null_count() - self.point.null_count()
+        lead = self.point.n_values - self.comma.n_values
         return None if not lead else "." if lead > 0 else ","
 
-    def given(self, mark: str) -> pl.Series:
+    def given(self, mark: str) -> Column:
         return self.point if mark == "." else self.comma
 
 
-def read_numbers(text: pl.Series) -> Readings:
+def read_numbers(text: Column) -> Readings:
     """All cells must have the same unit and no two another currency, since neither is converted."""
-    plain = text.str.normalize("NFKC").str.replace_many(["\u2212", "\u2013", "\u2019"], ["-", "-", "'"])
-    parts = plain.str.extract_groups(_PARTS).struct.unnest()
-    found = parts.filter(pl.col("digits").is_not_null())
+    parts = text.map(_taken_apart)
+
+    def found(part: pl.Expr) -> Column:
+        return parts.map(
+            lambda each: each.struct.unnest().select(part.filter(_DIGITS.is_not_null())).to_series()
+        )
+
     units, currencies = pl.col("unit").fill_null(""), pl.coalesce("currency", "late_currency")
-    unit, currency = (_commonest(found.select(each).to_series()) for each in (units, currencies))
-    if unit not in ("", "%") and not found["gap"].count() and found["digits"].n_unique() <= 10:
+    unit, currency = _commonest(found(units)), _commonest(found(currencies))
+    if unit not in ("", "%") and not found(pl.col("gap")).n_values and len(found(_DIGITS).tally(10)) <= 10:
         unit = ""  # "4wd" and "2B" are codes.
     is_valid = (
         (units == unit)
@@ -55,23 +63,30 @@ def read_numbers(text: pl.Series) -> Readings:
     is_negative = (pl.col("sign") == "-") | pl.col("late_sign").is_not_null() | pl.col("open").is_not_null()
     scale = pl.when(is_negative).then(-1.0).otherwise(1.0)
 
-    def read(point: str, group: str) -> pl.Series:
-        digits = pl.col("digits").str.replace_many([group, "'", " ", point], ["", "", "", "."])
+    def read(each: pl.Series, point: str, group: str) -> pl.Series:
+        digits = _DIGITS.str.replace_many([group, "'", " ", point], ["", "", "", "."])
         value = digits.cast(pl.Float64, strict=False) * scale
-        is_number = is_valid & pl.col("digits").str.contains(_SPELLINGS[point])
-        values = parts.select(pl.when(is_number).then(value)).to_series()
+        is_number = is_valid & _DIGITS.str.contains(_SPELLINGS[point])
+        values = each.struct.unnest().select(pl.when(is_number).then(value)).to_series()
         # Polars would multiply by 0.01, which is not the nearest number to a hundredth of the value.
         return pl.Series(values.to_numpy() / 100).fill_nan(None) if unit == "%" else values
 
-    return Readings(read(".", ","), read(",", "."), unit)
+    point, comma = parts.split(lambda each: [read(each, ".", ","), read(each, ",", ".")])
+    return Readings(point, comma, unit)
 
 
-def _commonest(text: pl.Series) -> str:
-    return str(text.drop_nulls().mode().min() or "")
+def _taken_apart(text: pl.Series) -> pl.Series:
+    plain = text.str.normalize("NFKC").str.replace_many(["\u2212", "\u2013", "\u2019"], ["-", "-", "'"])
+    return plain.str.extract_groups(_PARTS)
 
 
-def narrowed(values: pl.Series) -> pl.Series:
+def _commonest(text: Column) -> str:
+    counts = text.tally(_MAX_UNITS).rows()
+    return min(counts, key=lambda each: (-each[1], each[0]))[0] if counts else ""
+
+
+def narrowed(values: Column) -> Column:
     """Integers where all are whole, so that `12` and `12.0` give the same column."""
-    if (values.head(100) != values.head(100).floor()).any() or (values != values.floor()).any():
+    if values.any(lambda each: (each != each.floor()) | (each.abs() >= 2**53)):
         return values
-    return values if (values.abs() >= 2**53).any() else values.cast(pl.Int64)
+    return values.map(lambda each: each.cast(pl.Int64))

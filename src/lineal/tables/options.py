@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-MAX_BYTES = 4 << 30  # Of text, or of a workbook once unpacked.
-MAX_COLUMNS = 100_000
-
 
 class TableError(ValueError):
     """A file is damaged or ambiguous. The message says where, and which option settles it."""
+
+
+class NoRowsError(TableError):
+    """No fault in one file of several."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,3 @@ class ReadOptions:
 
 def as_texts(given: Sequence[str] | None) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(map(str, given or ()))
-
-
-def check_size(n_bytes: int) -> None:
-    if n_bytes > MAX_BYTES:
-        raise TableError(f"The file holds more than {MAX_BYTES >> 30} GiB of text. Convert it to Parquet.")

@@ -1,8 +1,8 @@
 """A table as pieces that are read one at a time, so that it may be larger than memory."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
@@ -11,12 +11,13 @@ from lineal.tables.options import ReadOptions
 PIECE_BYTES = 48 << 20
 SMALL_BYTES = 256 << 20  # Less is simply loaded.
 
+Item = TypeVar("Item")
+Reader = Callable[[list[str]], pl.DataFrame]  # Of these columns, in some rows.
+
 
 @dataclass(frozen=True)
 class Piece:
-    """Some rows. `read` takes the names of the columns to read."""
-
-    read: Callable[[list[str]], pl.DataFrame]
+    read: Reader
     columns: tuple[str, ...]
 
     def __call__(self) -> pl.DataFrame:
@@ -33,6 +34,7 @@ class Parts:
         No rows: the names and types that every piece has.
     pieces : tuple of callables
         Each returns the next rows, and may be pickled and called again. There is at least one.
+        A pickled copy may depend on a temporary file, which lasts as long as the original.
     n_bytes : int
         The rough size of all pieces in memory.
     unread : tuple of str
@@ -44,26 +46,34 @@ class Parts:
     n_bytes: int
     unread: tuple[str, ...] = ()
 
+    @classmethod
+    def of(cls, head: pl.DataFrame, readers: Iterable[Reader], n_bytes: int) -> "Parts":
+        names = tuple(head.columns)
+        return cls(head, tuple(Piece(read, names) for read in readers), n_bytes)
+
     @property
     def is_small(self) -> bool:
         return self.n_bytes < SMALL_BYTES
+
+    @property
+    def readers(self) -> list[Reader]:
+        return [piece.read if isinstance(piece, Piece) else _Whole(piece) for piece in self.pieces]
 
     def frames(self) -> Iterator[pl.DataFrame]:
         return (piece() for piece in self.pieces)
 
     def select(self, columns: Iterable[str]) -> "Parts":
         """Only these columns are then read."""
-        names = tuple(dict.fromkeys(columns))
-        pieces = tuple(
-            replace(piece, columns=names) if isinstance(piece, Piece) else Piece(_Whole(piece), names)
-            for piece in self.pieces
+        names = dict.fromkeys(columns)
+        chosen = Parts.of(
+            only(self.head, names), self.readers, self.n_bytes * len(names) // max(1, self.head.width)
         )
-        others = [name for name in self.head.columns if name not in set(names)]
-        n_bytes = self.n_bytes * len(names) // max(1, self.head.width)
-        return Parts(only(self.head, names), pieces, n_bytes, (*self.unread, *others))
+        return replace(
+            chosen, unread=(*self.unread, *(name for name in self.head.columns if name not in names))
+        )
 
     def collect(self) -> pl.DataFrame:
-        return pl.concat([self.head, *self.frames()], rechunk=len(self.pieces) > 1)
+        return pl.concat(self.frames(), rechunk=True)
 
 
 @dataclass(frozen=True)
@@ -74,51 +84,65 @@ class _Whole:
         return only(self.read(), columns)
 
 
-def only(frame: pl.DataFrame, columns: Iterable[str]) -> pl.DataFrame:
-    """`select` would take some names for patterns."""
-    return pl.DataFrame([frame.get_column(name) for name in columns])
-
-
 def open_parts(
-    source: Any, options: ReadOptions | None = None, columns: Collection[str] | None = None
+    source: Any,
+    options: ReadOptions | None = None,
+    columns: Collection[str] | None = None,
+    types: Mapping[str, Any] | None = None,
 ) -> Parts:
-    """Open a path, glob, folder, list of those, binary file or Polars lazy frame.
+    """Open a path, glob, folder, binary file, list of those, or Polars lazy frame.
 
     Of the table's columns, only those among `columns` are read and checked; all, if none is.
+    Those of files that have `types`, from a model's `column_types`, are read as they were in training.
     """
-    import glob
-    import os
-    from functools import partial
-
     if isinstance(source, pl.LazyFrame):
-        frame = source.collect()
-        parts = Parts(frame.clear(), (partial(pl.DataFrame, frame),), int(frame.estimated_size()))
+        all_names = source.collect_schema().names()
+        found = _run(source.select(pl.nth(all_names.index(name)) for name in mentioned(all_names, columns)))
     else:
-        paths = []
-        for each in map(os.fspath, source if isinstance(source, list | tuple) else [source]):
-            pattern = os.path.join(glob.escape(each), "**/*.parquet") if os.path.isdir(each) else each
-            paths += [each] if os.path.isfile(each) else sorted(glob.glob(pattern, recursive=True)) or [each]
-        if all(path.endswith(".parquet") for path in paths):
-            head, pieces, n_bytes = pl.scan_parquet(paths[0], glob=False).head(0).collect(), [], 0
-            step = max(1, PIECE_BYTES // (8 * head.width))
-            for path in map(os.path.abspath, paths):
-                height = pl.scan_parquet(path, glob=False).select(pl.len()).collect().item()
-                n_bytes += 8 * head.width * height
-                for start in range(0, max(1, height), step):
-                    pieces.append(Piece(partial(_read, path, start, step), tuple(head.columns)))
-            parts = Parts(head, tuple(pieces), n_bytes)
-        else:
-            from lineal.tables.read import Table
+        from lineal.tables.read import Table
 
-            tables = [Table(path, options or ReadOptions()) for path in paths]
-            frames = [table.typed(table.mentioned(columns)) for table in tables]
-            unread = tuple(name for name in tables[0].names if name not in frames[0].columns)
-            n_bytes = int(sum(frame.estimated_size() for frame in frames))
-            parts = Parts(frames[0].clear(), tuple(partial(pl.DataFrame, f) for f in frames), n_bytes, unread)
-    return parts.select(
-        [name for name in parts.head.columns if name in (columns or ())] or parts.head.columns
-    )
+        table = Table(source, options or ReadOptions(), asked={*(columns or ()), *(types or ())})
+        all_names = table.names
+        found = table.typed_as({name: (types or {}).get(name) for name in mentioned(all_names, columns)})
+    read = set(found.head.columns)
+    return replace(found, unread=tuple(name for name in all_names if name not in read))
 
 
-def _read(path: str, start: int, length: int, columns: list[str]) -> pl.DataFrame:
-    return pl.scan_parquet(path, glob=False).select(columns).slice(start, length).collect()
+def _run(query: pl.LazyFrame) -> Parts:
+    """Once, since a slice of a query may cost as much as all of it, and may not give the same rows twice."""
+    from lineal.tables.spool import Spool
+
+    head, spool = pl.DataFrame(schema=query.collect_schema()), Spool()
+    frames = query.collect_batches(chunk_size=max(1, PIECE_BYTES // (64 * max(1, head.width))))
+    kept = [spool.keep(pl.concat(each)) for each in grouped(frames, size_of)] or [spool.keep(head)]
+    return Parts.of(head, kept, sum(each.n_bytes for each in kept))
+
+
+def mentioned(names: list[str], words: Collection[str] | None) -> list[str]:
+    """All names if none is among the `words`, so that an error can list them."""
+    return [name for name in names if words is not None and name in words] or names
+
+
+def only(frame: pl.DataFrame, columns: Iterable[str]) -> pl.DataFrame:
+    """`select` would take some names for patterns."""
+    names = list(columns)
+    return frame if names == frame.columns else pl.DataFrame([frame.get_column(name) for name in names])
+
+
+def size_of(frame: pl.DataFrame) -> int:
+    """Polars' own estimate leaves out the 16 bytes that each cell of text takes."""
+    return int(frame.estimated_size()) + 16 * frame.height * frame.dtypes.count(pl.String())
+
+
+def grouped(items: Iterable[Item], size: Callable[[Item], int]) -> Iterator[list[Item]]:
+    """Consecutive items that together make a piece."""
+    group: list[Item] = []
+    n_bytes = 0
+    for item in items:
+        if group and n_bytes + size(item) > PIECE_BYTES:
+            yield group
+            group, n_bytes = [], 0
+        group.append(item)
+        n_bytes += size(item)
+    if group:
+        yield group

@@ -1,32 +1,31 @@
-"""A file as a Polars frame."""
+"""Files as one table of numbers, dates and labels."""
 
-import gzip
-import io
-import os
 import re
-import zlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
-from typing import Any, BinaryIO
+from typing import Any
 
-import numpy as np
 import polars as pl
 
 from lineal.runtime.errors import listing
-from lineal.tables.cells import holds_labels
-from lineal.tables.columns import Type, Typist, note_if_values
-from lineal.tables.delimited import read_delimited
+from lineal.tables.cells import LABEL_TYPES
+from lineal.tables.column import Column
+from lineal.tables.files import Location, open_files
 from lineal.tables.labels import loose
-from lineal.tables.layout import find_table
-from lineal.tables.options import MAX_BYTES, ReadOptions, TableError, as_texts, check_size
-
-Source = str | os.PathLike[str] | BinaryIO
+from lineal.tables.options import ReadOptions, TableError, as_texts
+from lineal.tables.parquet import ParquetFiles, as_type
+from lineal.tables.parts import Parts, Reader
+from lineal.tables.scan import Scan, scan_parquet, scan_text
+from lineal.tables.spool import Kept, Spool
+from lineal.tables.text_files import TextFiles
+from lineal.tables.typist import Type, note_if_values
 
 
 def read_table(
-    source: Source,
+    source: Location | Sequence[Location],
     columns: Sequence[str] | None = None,
     *,
     categorical: Sequence[str] = (),
@@ -40,7 +39,8 @@ def read_table(
 
     Parameters
     ----------
-    source : path or binary file
+    source : path, glob, folder, binary file, or list of those
+        Several files must have the same columns.
     columns : list of str, optional
         Only these are returned, so that a fault in another column does not matter.
     encoding, separator, sheet : str, optional
@@ -59,43 +59,49 @@ def read_table(
     >>> read_table(io.BytesIO(b"price;share\\n1.234,5;12%\\nn/a;7,5%\\n")).rows()
     [(1234.5, 0.12), (None, 0.075)]
     """
-    names = None if columns is None else as_texts(columns)
-    table = Table(source, ReadOptions(**options), names or ())
-    table.declare(as_texts(categorical), as_texts(numeric))
-    return table.typed(names)
+    names, labels, numbers = (
+        None if columns is None else as_texts(columns),
+        as_texts(categorical),
+        as_texts(numeric),
+    )
+    table = Table(source, ReadOptions(**options), names or (), [*labels, *numbers], in_memory=True)
+    table.declare(labels, numbers)
+    return table.typed(names).collect()
 
 
 class Table:
-    """A file's data rows. `cells` are as the file has them; `typed` gives numbers, dates and labels."""
+    """The data rows of files. `cells` are as the files have them; `typed` gives numbers, dates and labels.
+
+    Names that are `expected` mark a header. Those, and any that are `asked` for, may come from a folder
+    that all files are in. `keep_empty` keeps the empty rows inside a table.
+    """
 
     def __init__(
-        self, source: Source, options: ReadOptions, expected: Collection[str] = (), keep_empty: bool = False
+        self,
+        source: Location | Sequence[Location],
+        options: ReadOptions,
+        expected: Collection[str] = (),
+        asked: Collection[str] = (),
+        keep_empty: bool = False,
+        in_memory: bool = False,
     ) -> None:
-        content = _content(source)
-        self._is_text, separator = not content.startswith(b"PAR1"), None
-        if self._is_text:
-            if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-                from lineal.tables.workbook import read_workbook
-
-                grid = read_workbook(content, options.sheet)
-            else:
-                grid = read_delimited(content, options)
-            self.cells, lines = find_table(grid, options.header, expected, keep_empty)
-            separator = grid.separator
-        else:
-            self.cells = _read_parquet(content)
-            lines = np.arange(1, self.cells.height + 1)
-        self._typist = Typist(self.cells, lines, separator, options)
+        first, *others = files = open_files(source)
+        kind, asked = first.kind, {*expected, *asked}
+        if odd := next((file for file in others if file.kind != kind), None):
+            raise TableError(
+                f"{odd.name!r} is {odd.kind}, but {first.name!r} is {kind}. Give files of one format."
+            )
+        self._files = (
+            ParquetFiles(files, asked) if kind == "Parquet" else TextFiles(files, options, expected, asked)
+        )
+        self.names, self._options, self._keep_empty = self._files.names, options, keep_empty
+        self._spool = Spool(in_memory)
         self._categorical: set[str] = set()
         self._numeric: set[str] = set()
 
     def declare(self, categorical: Iterable[str], numeric: Iterable[str]) -> None:
         """These columns are labels, and these numbers, whatever they look like."""
         self._categorical, self._numeric = set(map(self.find, categorical)), set(map(self.find, numeric))
-
-    @cached_property
-    def names(self) -> list[str]:
-        return self.cells.columns
 
     def find(self, name: str) -> str:
         """The column that `name` stands for: `unit_price` finds `Unit Price`, if nothing else is as near."""
@@ -106,35 +112,46 @@ class Table:
         hint = f"Did you mean {near[0]!r}? " if near else ""
         raise TableError(f"There is no column {name!r}. {hint}The columns are {listing(self.names, 30)}.")
 
-    def mentioned(self, words: Collection[str] | None) -> list[str]:
-        """All names if none is among the `words`, so that an error can list them."""
-        return [name for name in self.names if words is not None and name in words] or self.names
+    def cells(self) -> Iterator[pl.DataFrame]:
+        if isinstance(self._files, TextFiles):
+            return (body.cells for body in self._files.bodies(self._keep_empty))
+        return (read(self.names) for read in self._files.read(self.names, self._spool)[1])
 
-    def typed(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
+    def typed(self, columns: Sequence[str] | None = None) -> Parts:
         """Each column as what its cells look like."""
-        names = self.names if columns is None else dict.fromkeys(columns)
-        found = {name: self.find(name) for name in names}
-        plain = self._plain(own for own in found.values() if own not in self._categorical)
-        return pl.DataFrame(
-            {
-                name: plain[own] if own in plain else self._infer(self.cells[own])
-                for name, own in found.items()
-            }
+        return self.typed_as(dict.fromkeys(self.names if columns is None else columns))
+
+    def typed_as(self, wanted: Mapping[str, Type | None]) -> Parts:
+        """Each column as what it was in training; for None, as what its cells look like."""
+        found = {name: self.find(name) for name in wanted}
+        plans = {
+            name: self._plan(own) if wanted[name] is None else wanted[name] for name, own in found.items()
+        }
+        names = list(dict.fromkeys(found.values()))
+        if isinstance(self._files, TextFiles):
+            others = {found[name] for name, plan in plans.items() if plan not in (None, "numbers")}
+            scan = scan_text(self._files, names, others, self._options, self._keep_empty, self._spool)
+        else:
+            scan = scan_parquet(self._files, names, self._options, self._spool)
+        converted = {
+            name: column
+            for name, own in found.items()
+            if (column := _converted(scan, own, plans[name])) is not None
+        }
+        kept = [
+            self._spool.keep(pl.DataFrame({name: column.piece(number) for name, column in converted.items()}))
+            for number in range(len(scan.readers))
+        ]
+        stored = {name: (own, scan.types[own]) for name, own in found.items() if name not in converted}
+        types = dict(kept[0]().schema) | {name: dtype for name, (_, dtype) in stored.items()}
+        return Parts.of(
+            pl.DataFrame(schema={name: types[name] for name in found}),
+            (_Typed(read, stored, rest) for read, rest in zip(scan.readers, kept, strict=True)),
+            scan.n_bytes + sum(rest.n_bytes for rest in kept),
         )
 
-    def typed_as(self, types: Mapping[str, Type]) -> pl.DataFrame:
-        """Each column as what it was in training."""
-        found = {name: self.find(name) for name in types}
-        plain = self._plain(own for name, own in found.items() if types[name] == "numbers")
-        return pl.DataFrame(
-            {
-                name: plain[own] if own in plain else self._convert(self.cells[own], types[name])
-                for name, own in found.items()
-            }
-        )
-
-    def _plain(self, names: Iterable[str]) -> dict[str, pl.Series]:
-        return self._typist.plain(list(dict.fromkeys(names))) if self._is_text else {}
+    def _plan(self, name: str) -> Type | None:
+        return "labels" if name in self._categorical else "numbers" if name in self._numeric else None
 
     @cached_property
     def _by_key(self) -> dict[str, list[str]]:
@@ -143,21 +160,41 @@ class Table:
             names[_key(name)].append(name)
         return names
 
-    def _infer(self, column: pl.Series) -> pl.Series:
-        if column.name in self._categorical and (self._is_text or not holds_labels(column)):
-            return self._typist.as_labels(_as_text(column))
-        if column.name in self._numeric:
-            return self._convert(column, "numbers")
-        if self._is_text:
-            return self._typist.infer(column)
-        if column.dtype == pl.String:
-            note_if_values(column)
-        return column
 
-    def _convert(self, column: pl.Series, wanted: Type) -> pl.Series:
-        wants_text = isinstance(wanted, tuple) and all(isinstance(level, str) for level in wanted)
-        is_converted = wants_text or holds_labels(column)
-        return self._typist.convert(_as_text(column), wanted) if is_converted else column
+@dataclass(frozen=True)
+class _Typed:
+    """A piece: the columns that were right as they were first read, beside those that were converted."""
+
+    read: Reader
+    stored: dict[str, tuple[str, pl.DataType]]  # Each one's name in the file, and its type over all pieces.
+    converted: Kept
+
+    def __call__(self, columns: list[str]) -> pl.DataFrame:
+        stored = {name: self.stored[name] for name in columns if name in self.stored}
+        others = [name for name in columns if name not in stored]
+        found = self.converted(others).to_dict() if others else {}
+        if stored:
+            first = self.read(list(dict.fromkeys(own for own, _ in stored.values()))).to_dict()
+            found |= {name: as_type(first[own], dtype) for name, (own, dtype) in stored.items()}
+        return pl.DataFrame({name: found[name] for name in columns})
+
+
+def _converted(scan: Scan, name: str, plan: Type | None) -> Column | None:
+    """None if the column is right as it is."""
+    if name in scan.text:
+        return (
+            scan.typist.infer(scan.text[name]) if plan is None else scan.typist.convert(scan.text[name], plan)
+        )
+    dtype = scan.types[name]
+    if plan is None and dtype == pl.String:
+        note_if_values(scan.readers[0]([name]).to_series())
+    wants_text = plan == "labels" or (
+        isinstance(plan, tuple) and all(isinstance(level, str) for level in plan)
+    )
+    is_right = plan == "labels" if dtype in LABEL_TYPES else not wants_text
+    if plan in (None, "text") or is_right:
+        return None
+    return scan.typist.convert(Column(name, scan.readers, scan.spool).map(_as_text), plan)
 
 
 def _key(name: str) -> str:
@@ -171,29 +208,3 @@ def _as_text(column: pl.Series) -> pl.Series:
         return column.cast(pl.String)
     except pl.exceptions.PolarsError:
         raise TableError(f"Column {column.name!r} holds {column.dtype}, which cannot be labels.") from None
-
-
-def _content(source: Source) -> bytes:
-    """Formats are told by their first bytes: names mislead, and standard input has none."""
-    if isinstance(source, str | os.PathLike):
-        with open(source, "rb") as file:
-            if (size := os.fstat(file.fileno()).st_size) > MAX_BYTES and file.peek(4)[:4] != b"PAR1":
-                check_size(size)
-            return _content(file)
-    content = source.read()
-    if content.startswith(b"\x1f\x8b"):
-        try:
-            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_BYTES + 1)
-        except (OSError, EOFError, zlib.error) as error:
-            raise TableError(f"The gzip file is damaged ({error}).") from None
-        check_size(len(content))
-    if not content:
-        raise TableError("The file is empty.")
-    return content
-
-
-def _read_parquet(content: bytes) -> pl.DataFrame:
-    try:
-        return pl.read_parquet(content)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise TableError(f"The Parquet file is damaged ({str(error).splitlines()[0]}).") from None

@@ -5,7 +5,8 @@ import io
 import re
 import zipfile
 import zlib
-from typing import Any
+from collections.abc import Callable
+from typing import Any, BinaryIO
 
 import numpy as np
 import polars as pl
@@ -13,14 +14,14 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from lineal.runtime.errors import listing
 from lineal.tables.cells import Grid
-from lineal.tables.notes import note
-from lineal.tables.options import TableError, check_size
+from lineal.tables.options import NoRowsError, TableError
 
-MAX_CELLS = 100_000_000
+MAX_CELLS, MAX_BYTES = 100_000_000, 4 << 30
 
 
-def read_workbook(content: bytes, sheet: str | None) -> Grid:
+def read_workbook(stream: BinaryIO, sheet: str | None, tell: Callable[[str], None]) -> Grid:
     """The named sheet, or else the largest: the others tend to be notes."""
+    _check_size(len(content := stream.read(MAX_BYTES + 1)))
     try:
         if content.startswith(b"PK"):
             _check_extent(content)
@@ -31,14 +32,14 @@ def read_workbook(content: bytes, sheet: str | None) -> Grid:
         sheets = (workbook.get_sheet_by_name(name, load_merged_cells=False) for name in names)
         filled = [each for each in sheets if each.start is not None]
         if not filled:
-            raise TableError("The sheet is empty.")
+            raise NoRowsError("The sheet is empty.")
         chosen = max(filled, key=lambda each: each.height * each.width)
         rows = chosen.to_python()
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OverflowError) as error:
         raise TableError(f"The workbook is damaged or protected ({error}). Save it again.") from None
     if len(filled) > 1:
         others = listing([each.name for each in filled if each is not chosen])
-        note(f"Read the sheet {chosen.name!r}, and not {others}. Choose another with --sheet.")
+        tell(f"Read the sheet {chosen.name!r}, and not {others}. Choose another with --sheet.")
     columns = [
         pl.Series(str(j), map(_as_text, cells), pl.String) for j, cells in enumerate(zip(*rows, strict=True))
     ]
@@ -46,10 +47,15 @@ def read_workbook(content: bytes, sheet: str | None) -> Grid:
     return Grid(pl.DataFrame(columns), first + np.arange(len(rows)), np.full(len(rows), len(columns)), None)
 
 
+def _check_size(n_bytes: int) -> None:
+    if n_bytes > MAX_BYTES:
+        raise TableError(f"The workbook holds more than {MAX_BYTES >> 30} GiB. Save it as CSV or Parquet.")
+
+
 def _check_extent(content: bytes) -> None:
     """A sheet is loaded as a full rectangle, so one value in a far corner would take all memory."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        check_size(sum(member.file_size for member in archive.infolist()))
+        _check_size(sum(member.file_size for member in archive.infolist()))
         for name in archive.namelist():
             if name.startswith("xl/worksheets/") and name.endswith(".xml"):
                 cells = re.finditer(rb'c r="([A-Z]{1,3})(\d{1,9})"[^>/]*>', archive.read(name))

@@ -1,5 +1,8 @@
-"""A frame as CSV, TSV, Parquet or xlsx. Text stays text when a spreadsheet opens it."""
+"""Frames, one after the other, as CSV, TSV, Parquet or xlsx. Text stays text in a spreadsheet."""
 
+import io
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -10,46 +13,72 @@ from lineal.runtime.files import atomic_writer
 from lineal.tables.cells import holds_labels
 
 # A sign alone starts no harm: -5, +44 20 7946 and -Andy can call no function and name no other file.
-_FORMULA = r"^\s*(=.|[-+@].*[(|!])"
+_FORMULA = r"(?s)^\s*(=.|[-+@].*[(|!])"
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_576, 16_384, 32_767
+_TOO_LARGE = "The table, or a cell of it, is larger than a sheet allows. Write .csv or .parquet."
 
 
-def write_table(table: pl.DataFrame, path: Path, verbatim: bool = False) -> None:
-    """In the format that the name's ending asks for, and otherwise as CSV."""
-    ending = path.suffix.lower()
-    if ending in (".xls", ".ods", ".json", ".gz"):
+def check_ending(path: Path) -> None:
+    if (ending := path.suffix.lower()) in (".xls", ".ods", ".json", ".gz"):
         raise ValueError(
             f"Cannot write {ending} files. Choose a name ending in .csv, .tsv, .parquet or .xlsx."
         )
+
+
+def write_table(frames: Iterator[pl.DataFrame], path: Path, verbatim: bool = False) -> None:
+    """In the format that the name's ending asks for, and otherwise as CSV."""
+    ending = path.suffix.lower()
     with atomic_writer(path) as file:
         if ending == ".parquet":
-            table.write_parquet(file)
+            _write_parquet(frames, file)
         elif ending == ".xlsx":
-            _write_workbook(table, file)
+            _write_workbook(_as_sheet(frames), file)
         else:
-            file.write(as_delimited(table, "\t" if ending == ".tsv" else ",", verbatim).encode())
+            write_delimited(frames, file.write, "\t" if ending == ".tsv" else ",", verbatim)
 
 
-def as_delimited(table: pl.DataFrame, separator: str = ",", verbatim: bool = False) -> str:
+def write_delimited(
+    frames: Iterable[pl.DataFrame], write: Callable[[bytes], object], separator: str, verbatim: bool
+) -> None:
     """Unless `verbatim`, an apostrophe goes before what a spreadsheet would run as a formula."""
-    columns = [_flat(column) for column in table]
-    names, *texts = pl.Series(table.columns), *(column for column in columns if column.dtype == pl.String)
-    count = (
-        0 if verbatim else sum(int(text.str.contains(f"(?s){_FORMULA}").sum()) for text in (names, *texts))
-    )
-    if count:
+    n_defused = 0
+    for number, frame in enumerate(frames):
+        names, columns = pl.Series(frame.columns), list(map(_flat, frame))
+        texts = [names] * (number == 0) + [column for column in columns if column.dtype == pl.String]
+        if not verbatim and (count := sum(int(text.str.contains(_FORMULA).sum()) for text in texts)):
+            columns = [
+                _defused(each).alias(name) for each, name in zip(columns, _defused(names), strict=True)
+            ]
+            n_defused += count
+        pl.DataFrame(columns).write_csv(text := io.BytesIO(), separator=separator, include_header=number == 0)
+        write(text.getvalue())
+    if n_defused:
         warn(
-            f"Put an apostrophe before {counted(count, 'cell')} that a spreadsheet would run as a formula. "
-            "For the exact text, pass --verbatim or write .xlsx or .parquet."
+            f"Put an apostrophe before {counted(n_defused, 'cell')} that a spreadsheet would run as a "
+            "formula. For the exact text, pass --verbatim or write .xlsx or .parquet."
         )
-        columns = [
-            _defused(column).alias(name) for column, name in zip(columns, _defused(names), strict=True)
-        ]
-    return pl.DataFrame(columns).write_csv(separator=separator)
+
+
+def _write_parquet(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
+    import pyarrow.parquet  # Polars cannot add rows to a file.
+
+    first = next(frames).to_arrow()
+    with pyarrow.parquet.ParquetWriter(file, first.schema, compression="zstd") as writer:
+        for table in chain([first], (frame.to_arrow() for frame in frames)):
+            writer.write_table(table)
+
+
+def _as_sheet(frames: Iterator[pl.DataFrame]) -> pl.DataFrame:
+    table = next(frames)
+    while table.height < _SHEET_ROWS and table.width <= _SHEET_COLUMNS:
+        if (frame := next(frames, None)) is None:
+            return table
+        table = table.vstack(frame)
+    raise ValueError(_TOO_LARGE)
 
 
 def _defused(column: pl.Series) -> pl.Series:
-    return column.str.replace(f"(?s){_FORMULA}", "'$0") if column.dtype == pl.String else column
+    return column.str.replace(_FORMULA, "'$0") if column.dtype == pl.String else column
 
 
 def _flat(column: pl.Series) -> pl.Series:
@@ -66,9 +95,8 @@ def _write_workbook(table: pl.DataFrame, file: BinaryIO) -> None:
     import xlsxwriter
 
     columns = [_for_sheet(_flat(column)) for column in table]
-    is_long = any((c.str.len_chars() > _CELL_LENGTH).any() for c in columns if c.dtype == pl.String)
-    if table.height >= _SHEET_ROWS or table.width > _SHEET_COLUMNS or is_long:
-        raise ValueError("The table, or a cell of it, is larger than a sheet allows. Write .csv or .parquet.")
+    if any((c.str.len_chars() > _CELL_LENGTH).any() for c in columns if c.dtype == pl.String):
+        raise ValueError(_TOO_LARGE)
     options = {"nan_inf_to_errors": True, "remove_timezone": True, "constant_memory": True}
     with xlsxwriter.Workbook(file, options) as book:
         sheet = book.add_worksheet()

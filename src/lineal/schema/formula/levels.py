@@ -6,9 +6,9 @@ from functools import reduce
 import numpy as np
 
 from lineal.runtime.arrays import Array
-from lineal.runtime.errors import counted
 from lineal.schema.columns import Labelled
 from lineal.schema.encoded import UNSEEN, Codes
+from lineal.schema.factors import Unseen
 from lineal.schema.formula.cells import Cells, Crossed
 from lineal.schema.formula.state import Fills, training_labels
 from lineal.schema.formula.variables import Category
@@ -24,7 +24,7 @@ class Levels:
             (place,): Crossed(labels[place].codes, category.factor.look_up(labels[place])[:, None])
             for place, category in categories.items()
         }
-        self._new_cells: list[str] = []
+        self._new_cells: Unseen = {}
 
     @classmethod
     def of_training(cls, categories: Mapping[int, Category], fills: Fills, part: Part) -> "Levels":
@@ -44,18 +44,17 @@ class Levels:
         codes, combinations = self.crossed(places)
         lookup, shares = cells.look_up(combinations, [self.categories[place].factor for place in places])
         if len(places) > 1 and (is_new := (lookup <= UNSEEN) & (combinations >= 0).all(axis=1)).any():
-            count = int(np.count_nonzero(is_new[codes]))
-            self._new_cells.append(f"term {term!r} has new combinations in {counted(count, 'row')}")
+            self._new_cells["term", term, None] = int(np.count_nonzero(is_new[codes]))
         return Codes(codes, lookup, np.arange(cells.width), shares)
 
     def write_contrasts(self, place: int, out: Array) -> None:
         codes, combinations = self._crossed[place,]
         self.categories[place].contrasts[:, np.maximum(combinations[:, 0], -1)].take(codes, axis=1, out=out)
 
-    def describe_unseen(self) -> list[str]:
+    def count_unseen(self) -> list[Unseen]:
         """Unseen labels, and the combinations of seen ones that `codes` did not find among the cells."""
         found = (
-            category.factor.describe_unseen(self._labels[place], self._crossed[place,].combinations[:, 0])
+            category.factor.count_unseen(self._labels[place], self._crossed[place,].combinations[:, 0])
             for place, category in self.categories.items()
         )
-        return [*filter(None, found), *self._new_cells]
+        return [*found, self._new_cells]

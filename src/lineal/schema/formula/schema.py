@@ -171,7 +171,7 @@ class FormulaSchema(Schema):
         labels = {place: category.labelled(evaluator) for place, category in self._categories.items()}
         levels = Levels(self._categories, labels)
         encoded = self._assemble(evaluator, levels)
-        report_unseen(levels.describe_unseen(), unseen)
+        report_unseen(levels.count_unseen(), unseen)
         return encoded
 
     def encode_training(self, part: Part) -> Encoded:

@@ -1,0 +1,93 @@
+"""One column in pieces, so that a rule which needs all of it is written once for any size."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import polars as pl
+
+from lineal.tables.spool import Spool
+
+_SAMPLE = 1000
+
+# Takes a piece of a column, and the same rows of any others.
+Condition = Callable[..., pl.Series]
+
+
+class Column:
+    """Each piece is a frame with this `name` in it, read by a function of a list of names."""
+
+    def __init__(
+        self, name: str, pieces: Sequence[Callable[[list[str]], pl.DataFrame]], spool: Spool
+    ) -> None:
+        self.name, self._pieces, self._spool = name, pieces, spool
+
+    @classmethod
+    def of(cls, values: pl.Series) -> "Column":
+        spool = Spool(in_memory=True)
+        return cls(values.name, [spool.keep(values.to_frame())], spool)
+
+    def piece(self, number: int) -> pl.Series:
+        return self._pieces[number]([self.name]).to_series()
+
+    def __iter__(self) -> Iterator[pl.Series]:
+        return map(self.piece, range(len(self._pieces)))
+
+    def __getitem__(self, row: int) -> Any:
+        for values in self:
+            if row < len(values):
+                return values[row]
+            row -= len(values)
+        raise IndexError(row)
+
+    @cached_property
+    def n_values(self) -> int:
+        """Cells that are not null."""
+        return sum(values.count() for values in self)
+
+    def map(self, function: Callable[..., pl.Series], *others: "Column") -> "Column":
+        return self.split(lambda *pieces: [function(*pieces)], *others)[0]
+
+    def split(self, function: Callable[..., Sequence[pl.Series]], *others: "Column") -> list["Column"]:
+        """A column for each result."""
+        kept = [
+            [self._spool.keep(values.to_frame(self.name)) for values in results]
+            for results in map(function, self, *others)
+        ]
+        return list(map(partial(Column, self.name, spool=self._spool), zip(*kept, strict=True)))
+
+    def count(self, condition: Condition, *others: "Column") -> int:
+        return sum(int(holds.sum()) for holds in map(condition, self, *others))
+
+    def any(self, condition: Condition, *others: "Column") -> bool:
+        return any(holds.any() for holds in map(condition, self, *others))
+
+    def find(self, condition: Condition, *others: "Column") -> int | None:
+        """The first row in which it holds."""
+        start = 0
+        for holds in map(condition, self, *others):
+            if holds.any():
+                return start + int(holds.arg_true()[0])
+            start += len(holds)
+        return None
+
+    def tally(self, limit: float = float("inf")) -> pl.DataFrame:
+        """Each `value` and its `count`. It is left unfinished once there are more than `limit`."""
+        total = None
+        for values in self:
+            counts = values.alias("value").drop_nulls().value_counts().cast({"count": pl.Int64})
+            total = counts if total is None else pl.concat([total, counts]).group_by("value").sum()
+            if total.height > limit:
+                break
+        assert total is not None
+        return total
+
+    def sample(self) -> pl.Series:
+        """Values from all over the column, evenly spaced."""
+        step, n_passed, taken = self.n_values // _SAMPLE + 1, 0, []
+        for values in self:
+            values = values.drop_nulls()
+            # A copy, since text that is gathered keeps its whole piece alive.
+            taken += values.gather_every(step, -n_passed % step).to_list()
+            n_passed += len(values)
+        return pl.Series(self.name, taken, values.dtype)
