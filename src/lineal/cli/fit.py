@@ -64,11 +64,12 @@ def fit(
             model.save(save)
         verdict = None if folds == 0 else judge(recipe, model, folds, seed)
 
+    n_used = study.count_used(model)
     if as_json:
         quality = {"held_out": None if verdict is None else verdict.as_json()}
-        terminal.show_json(study.facts(summary.n_obs) | summary_as_json(summary) | quality)
+        terminal.show_json(study.facts(n_used) | summary_as_json(summary) | quality)
     else:
-        parts = [study.describe(summary.n_obs), summary_as_text(summary, all_terms)]
+        parts = [study.describe(n_used), summary_as_text(summary, all_terms)]
         terminal.show("\n\n".join(parts if verdict is None else [*parts, verdict.as_text()]))
     if report is not None:
         held_out = None if verdict is None else (verdict.truth, verdict.predicted, verdict.method)

@@ -45,6 +45,14 @@ class Study(NamedTuple):
     def n_rows(self) -> int:
         return self.data.height if self.sample is None else self.sample.n_total
 
+    def count_used(self, model: Any) -> int:
+        """Rows of weight zero are absent, and do not count as dropped."""
+        n_used, weights = self.n_rows - model.n_dropped_, self.options.get("weights")
+        if weights is not None:
+            for frame in [self.data] if self.sample is None else self.whole.select([weights]).frames():
+                n_used -= int((frame[weights] == 0).sum())
+        return n_used
+
     def without(self, places: Array, usable: Array) -> Any:
         """The whole table without these of the `usable` rows of `data`, and without their clusters."""
         if self.sample is None:

@@ -45,7 +45,8 @@ def _taking_device_arrays(method: Callable[..., Any], keeps_x: bool) -> Callable
     @functools.wraps(method)
     def wrapper(self: Any, *arguments: Any, **options: Any) -> Any:
         X = arguments[0] if arguments else options.get("X")
-        if type(X) is not np.ndarray and is_outside(X) and method.__name__ != "plot":
+        rows = X if method.__name__ != "report" else [*arguments[1:], options.get("X")][0]  # After the path.
+        if type(rows) is not np.ndarray and is_outside(rows) and method.__name__ != "plot":
             return call_on_parts(self, method, arguments, options)
         for value in (*arguments, *options.values()) if options else arguments:
             if type(value) is not np.ndarray and is_foreign(value):

@@ -150,7 +150,7 @@ def _shuffled(model: Any) -> Any:
 def _as_table(data: Any, formula: str, named: set[str]) -> Any:
     if is_outside(data) or (isinstance(data, list | tuple) and data and all(map(is_outside, data))):
         words = names_in(formula)
-        return opened(data, None if words is None else words | named, names_all=True)
+        return opened(data, None if words is None else words | named, names_all=words is not None)
     if isinstance(data, Mapping):
         import pandas
 
