@@ -91,9 +91,9 @@ class Problem:
         def few(part: "Problem") -> tuple[MemorySource, Array | slice]:
             return part.source.take(np.arange(min(part.source.n_rows, SHIFT_SAMPLE)), copy=True), part.order
 
-        problems = stored.map(problem).keep_if_free()
+        problems = stored.map(problem)
         ((like, order),) = problems.only([int(np.argmax([each is not None for each in facts]))]).gather(few)
-        sources = problems.map(lambda part: part.source).keep_if_free()
+        sources = problems.map(lambda part: part.source)
         sources.sizes = [each[0] if each else 0 for each in facts]
         source = PartedSource(sources, like, float(sum(weight for _, weight, _ in present)))
         return cls(schema, None, source, order, None, problems)

@@ -9,6 +9,7 @@ import cloudpickle
 import dask
 import dask.bag
 from dask.highlevelgraph import HighLevelGraph
+from dask.sizeof import sizeof
 
 from lineal.runtime.arrays import Array
 from lineal.runtime.progress import one_pass
@@ -86,7 +87,7 @@ class _Job:
     def __call__(self, *partitions: Any) -> list[Any]:
         function = cloudpickle.loads(self._function) if isinstance(self._function, bytes) else self._function
         with own_threads(1):
-            return [function(*(part for (part,) in partitions))]
+            return _Partition([function(*(part for (part,) in partitions))])
 
     @functools.cached_property
     def _pickled(self) -> bytes:
@@ -97,6 +98,18 @@ class _Job:
 
     def __dask_tokenize__(self) -> str:
         return uuid4().hex
+
+
+class _Partition(list[Any]):
+    """It tells Dask its size. Dask would take it for tiny, and move the rows to any idle worker."""
+
+
+@sizeof.register(_Partition)
+def _size(value: Any) -> int:
+    if isinstance(value, list | tuple):
+        return sum(map(_size, value))
+    is_ours = type(value).__module__.startswith("lineal.") and hasattr(value, "__dict__")
+    return _size(list(vars(value).values())) if is_ours else sizeof(value)
 
 
 def _client() -> Any:

@@ -141,13 +141,9 @@ class MemorySource:
         return self._with(weights=weights).take(np.flatnonzero(weights)) if weights.any() else None
 
     def _with(self, **changes: Any) -> Self:
-        own: dict[str, Any] = {
-            "design": self.design,
-            "y": self.y,
-            "weights": self.weights,
-            "offset": self.offset,
-        }
-        return type(self)(**own | {"rows": self._rows, "tags": self.tags} | changes)
+        own = self.design, self.y, self.weights, self.offset, self._rows, self.tags
+        names = "design", "y", "weights", "offset", "rows", "tags"
+        return type(self)(*(changes.get(name, each) for name, each in zip(names, own, strict=True)))
 
 
 def _part(values: Array | None, rows: slice | Array) -> Array | None:
