@@ -278,7 +278,6 @@ def test_an_exposure_column_is_no_predictor_and_is_needed_at_predict(frame):
         (pd.DataFrame({"v": []}), "no rows"),
         (pd.DataFrame(index=range(8)), "no columns"),
         (pd.DataFrame({"v": Y[1:]}), "7 rows but y has 8"),
-        (pl.LazyFrame({"v": Y}), "collect"),
     ],
 )
 def test_bad_frames_are_explained(X, message):

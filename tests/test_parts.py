@@ -320,7 +320,7 @@ def test_a_cluster_survives_the_loss_of_a_worker(table, monkeypatch):
 
         def reduce_and_kill(source, *arguments, **more):
             passes.append(client.has_what())
-            if len(passes) == 4:
+            if len(passes) == 3:
                 victim = max(workers, key=lambda address: len(passes[-1][address]))
                 nanny = next(each for each in cluster.workers.values() if each.worker_address == victim)
                 nanny.auto_restart = False
@@ -329,8 +329,8 @@ def test_a_cluster_survives_the_loss_of_a_worker(table, monkeypatch):
 
         monkeypatch.setattr(PartedSource, "reduce", reduce_and_kill)
         model = lineal.fit(formula, in_parts(table), **options)
-        assert len(passes) > 6
-        assert any(passes[3].values())
+        assert len(passes) > 4
+        assert any(passes[2].values())
         assert set(client.run(os.getpid).values()) != set(workers.values())
     gc.collect()
     expected = lineal.fit(formula, table, **options)

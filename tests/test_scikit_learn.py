@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import linear_model
@@ -101,7 +102,7 @@ def test_same_numbers_and_shapes(name, options, theirs, target, intercept):
         X, TARGETS[target], WEIGHTS
     )
     names = ["coef_", "intercept_", "rank_", "singular_", "alpha_", "best_score_", "cv_results_", "mse_path_"]
-    for attribute in [*names, "C_", "Cs_", "scores_", "coefs_paths_"]:
+    for attribute in [*names, "alphas_", "C_", "Cs_", "scores_", "coefs_paths_"]:
         if (expected := getattr(peer, attribute, None)) is None or (
             attribute == "intercept_" and not intercept
         ):
@@ -169,6 +170,31 @@ def test_selecting_columns_by_a_logistic_regression(options):
     selector = SelectFromModel(lineal.LogisticRegression(C=0.1, **options)).fit(X, TARGETS["two"])
     sizes = np.abs(selector.estimator_.coef_[0])
     assert_array_equal(selector.get_support(), sizes > (0 if options else sizes.mean()))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("scoring", ["f1", "neg_brier_score", "neg_log_loss"])
+def test_scoring_text_labels_on_a_fold_with_one_class(scoring):
+    y = TARGETS["two"]
+    folds = [(np.arange(60), 60 + np.flatnonzero(y[60:] == "yes"))]
+    ours, theirs = (
+        library.LogisticRegressionCV(Cs=[1.0], cv=folds, scoring=scoring, **TIGHT).fit(X, y).scores_["yes"]
+        for library in (lineal, linear_model)
+    )
+    assert_allclose(ours, theirs, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [pl.Float32, pl.Int32, pl.Int64])
+def test_a_wide_polars_frame_of_mixed_numbers(dtype):
+    values = random.integers(-9, 9, size=(40, 10)).astype(float)
+    frame = pl.DataFrame(values).cast({"column_1": dtype, "column_2": pl.Float32})
+    model = lineal.Ridge().fit(frame, X[:40, 0])
+    assert_allclose(
+        model.predict(frame[::-1, ::-1]), lineal.Ridge().fit(values, X[:40, 0]).predict(values[::-1])
+    )
+    frame[3, "column_1"] = None
+    with pytest.raises(ValueError, match=r"'column_1' \(1 row\)"):
+        model.predict(frame)
 
 
 def test_groups_make_the_default_penalty_a_group_lasso():

@@ -121,9 +121,6 @@ class LinearModel(NamedTuple):
             parallel_map(fill, spans(n_rows, size))
         return result
 
-    def _predictor(self, new: NewRows) -> Array:
-        return self.evaluate(new)
-
     def _read_for_product(self, X: Any, offset: Any, exposure: Any) -> NewRows:
         matrix = ready_matrix(self.schema, X, self.coef.ndim == 1) if self.missing == "error" else None
         if matrix is None:

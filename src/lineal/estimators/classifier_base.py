@@ -7,7 +7,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import _safe_indexing, indexable
 
 from lineal.classification.decoding import Decoder, log_sigmoid, through
-from lineal.estimators.base import LinearEstimator, Response, Training, with_parameters
+from lineal.estimators.base import LinearEstimator, Response, with_parameters
 from lineal.estimators.responses import class_loss, read_labels, weigh_classes
 from lineal.fitting.rows import Rows
 from lineal.losses.links import Link, Logit, Softmax, as_link
@@ -50,13 +50,6 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
 
     def _is_plain_logistic(self) -> bool:
         return False
-
-    def _fit_prepared(self, training: Training) -> None:
-        if not hasattr(self, "cv"):
-            return super()._fit_prepared(training)
-        from lineal.estimators.tuning import Call
-
-        return self._tune(training, Call(None, None), None)
 
     def _slopes_and_intercept(self) -> tuple[Array, Any]:
         """Two classes have one output, which is a vector."""

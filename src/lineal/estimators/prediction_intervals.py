@@ -38,7 +38,7 @@ def intervals(
         raise ValueError("A label has no interval. Use kind='confidence' for that of its probability.")
     with own_threads(estimator.n_jobs):
         new = model.read(given.X, given.offset, given.exposure)
-        eta, covariance = model._predictor(new), bands.predictor_covariance(estimates, new.encoded)
+        eta, covariance = model.evaluate(new), bands.predictor_covariance(estimates, new.encoded)
         if model.link != Softmax():
             band, outputs = bands.on_link_scale(eta, covariance[:, 0, 0], df, level), None
             band = band if kind == "link" else bands.for_mean(model.link, band)

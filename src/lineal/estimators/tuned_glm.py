@@ -133,6 +133,9 @@ class LogisticRegressionCV(CrossValidated, Logistic):
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         return float(check_scoring(self, self.scoring)(self, X, y, **weights))
 
+    def _fit_prepared(self, training: Training) -> None:
+        self._tune(training, Call(training.response.rows.X, training.response.y, None), None)
+
     def _response(self, y: Any, rows: Rows) -> Response:
         classes, codes = read_labels(y, rows)  # Class weights wait for the folds: "balanced" looks at y.
         return Response(rows, codes, class_loss(len(classes), self.link), classes)

@@ -207,7 +207,7 @@ class LassoCV(CrossValidated, SparseRegressor):
 class ElasticNetCV(LassoCV):
     """`ElasticNet` with `alpha`, and `l1_ratio` if it is a list, chosen by cross-validation.
 
-    With several `l1_ratio`, `alphas_` and `mse_path_` gain a first axis for them.
+    With several `l1_ratio`, `mse_path_` gains a first axis for them, and so do automatic `alphas_`.
 
     Examples
     --------
@@ -224,3 +224,8 @@ class ElasticNetCV(LassoCV):
             self._penalty_options(ratio, per_weight=True)
             for ratio in as_grid(self.l1_ratio, "l1_ratio").tolist()
         ]
+
+    def _set_choice(self, training: Training, candidates: Sequence[Regularisation], choice: Choice) -> None:
+        super()._set_choice(training, candidates, choice)
+        if not as_count(self.alphas, "alphas"):
+            self.alphas_ = choice.curves[0].strengths

@@ -1,6 +1,7 @@
 """What the cross-validated estimators share."""
 
 import copy
+import inspect
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
@@ -190,7 +191,7 @@ class CrossValidated(LinearEstimator):
 
     def _score(self, training: Training, call: Call, whole: Training) -> Score:
         """A scikit-learn scorer's scores, negated. `training` is the whole, or a fold's own."""
-        scorer = check_scoring(self, self.scoring)
+        scorer = _told_of_classes(check_scoring(self, self.scoring), whole.response.classes)
         if training.offsets.offset is True or training.offsets.exposure is True:
             raise ValueError("With scoring=, give the offset or exposure as the name of a column of X.")
 
@@ -211,6 +212,17 @@ class CrossValidated(LinearEstimator):
             return np.array(errors)
 
         return score
+
+
+def _told_of_classes(scorer: Any, classes: Array | None) -> Any:
+    """A fold may lack a class, and the event need not be called 1. Scorers have no public way to say so."""
+    if classes is None or not hasattr(scorer, "_score_func"):
+        return scorer
+    known = {"labels": classes} | ({"pos_label": classes[1]} if len(classes) == 2 else {})
+    taken, told = inspect.signature(scorer._score_func).parameters, copy.copy(scorer)
+    if "labels" in taken:
+        told._kwargs = {name: value for name, value in known.items() if name in taken} | scorer._kwargs
+    return told
 
 
 def _completed(curve: Curve, curves: list[Curve], evaluate: Any) -> Curve:

@@ -24,6 +24,7 @@ from lineal.schema.columns import (
 
 _PARALLEL_ROWS = 20_000
 _MANY, _SHORT = 16, 4096  # Columns, and rows.
+_STACKABLE = {"Float64", "Float32", "Int64", "Int32"}  # Any mix of these Polars makes one array of floats.
 _SINGLE = np.dtype(np.float32)
 
 
@@ -40,7 +41,8 @@ class Frame:
         self.native, self.n_rows = native, native.shape[0]
         self.rows: Array | None = None
         is_pandas = is_any(native, pandas="DataFrame")
-        names = native.column_names if is_any(native, pyarrow="Table") else native.columns
+        is_arrow = not is_pandas and is_any(native, pyarrow="Table")
+        names = native.column_names if is_arrow else native.columns
         self.names: list[Any] = names.tolist() if is_pandas else names
         if len(set(self.names)) < len(self.names):
             repeated = [name for name, count in Counter(self.names).items() if count > 1]
@@ -50,9 +52,13 @@ class Frame:
         self._block: dict[Any, Array] = {}
         self._complete: set[Any] = set()
         self._plain: dict[Any, Any] = {}  # pandas columns of NumPy numbers, and their dtypes.
+        self._stackable: set[Any] = set()
         if is_pandas:  # Asking about thousands of columns one by one would take longer than the fit.
             dtypes = zip(self.names, native.dtypes.tolist(), strict=True)
             self._plain = {name: dtype for name, dtype in dtypes if is_plain(dtype)}
+        elif not is_arrow:
+            dtypes = zip(self.names, native.dtypes, strict=True)
+            self._stackable = {name for name, dtype in dtypes if type(dtype).__name__ in _STACKABLE}
 
     @classmethod
     def of(cls, X: Any) -> "Frame":
@@ -79,7 +85,7 @@ class Frame:
         return self._series[name]
 
     def kind(self, name: Any) -> Kind:
-        if name in self._plain:
+        if name in self._plain or name in self._stackable:
             return Kind.NUMBER
         if name not in self._kinds:
             self._kinds[name] = kind_of(self.series(name), name)
@@ -92,6 +98,9 @@ class Frame:
         if are_plain and (list(names) == self.names or (len(names) > _MANY and self.rows is None)):
             chosen = self.native if list(names) == self.names else self.native[list(names)]
             return self._taken(chosen.to_numpy(dtype))
+        if len(names) > 8 and self.rows is None and self._stackable.issuperset(names):
+            chosen = self.native if list(names) == self.names else self.native[list(names)]
+            return np.asarray(chosen.to_numpy(), np.float64)
         matrix = np.empty((self.n_rows, len(names)), dtype, order="F")
         for index, name in enumerate(names):
             matrix[:, index] = self.column(name)

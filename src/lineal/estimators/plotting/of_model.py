@@ -111,8 +111,9 @@ def path(subject: Subject, ax: Axes) -> Axes:
 def cv(subject: Subject, ax: Axes) -> Axes:
     core = subject.core
     if hasattr(core, "error_path_"):
-        strengths, chosen = np.atleast_2d(core.alphas_), np.unique(core.alpha_)
-        errors, ratios = core.error_path_.reshape(*strengths.shape, -1), getattr(core, "l1_ratio", ())
+        errors = core.error_path_.reshape(-1, *core.error_path_.shape[-2:])
+        strengths, chosen = np.broadcast_to(core.alphas_, errors.shape[:2]), np.unique(core.alpha_)
+        ratios = getattr(core, "l1_ratio", ())
         measure = "mean deviance" if hasattr(core, "family_") else "mean squared error"
     elif hasattr(core, "Cs_") and hasattr(core, "scores_"):
         scores, order, ratios = core.scores_, np.argsort(core.Cs_), core.l1_ratios_
