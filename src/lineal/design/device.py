@@ -3,6 +3,7 @@
 Coefficients come from the host and sums go back to it. Whatever has an entry per row stays on the device.
 """
 
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple, Self
@@ -28,9 +29,9 @@ class DeviceDesign(Design):
         self.row_cost, self.is_dense, self.factor_widths = twin.row_cost, twin.is_dense, twin.factor_widths
         self.shift = twin.shift
 
+    @abstractmethod
     def on_host(self) -> Design:
         """A copy of these rows."""
-        raise NotImplementedError
 
     def gram_cost(self, skip: int = 0) -> float:
         return self._twin.gram_cost(skip)
@@ -93,6 +94,12 @@ class DeviceDense(DeviceDesign):
         if not skip:
             return super().grams(weights)
         return self.rmatvec(weights).T[:, :, None] * self.constant, self._squares(weights).T.copy()
+
+    def entry_sums(self) -> tuple[Array, Array]:
+        xp, tiles = self.device.xp, self._values.tiles(whole=False)
+        sums = sum(xp.stack([xp.sum(tile * tile, axis=0), xp.sum(abs(tile), axis=0)]) for _, tile in tiles)
+        squares, magnitudes = np.column_stack([to_host(sums), np.full(2, self.constant * self.n_rows)])
+        return squares, magnitudes
 
     def weighted_tiles(self, weights: Any) -> Iterator[tuple[slice, Any]]:
         """The shifted rows with the constant, each times its weight."""
@@ -185,9 +192,18 @@ class DeviceTable(DeviceDesign):
         sums = [factor.add_up(values) for factor in self._factors]
         return np.concatenate([*sums, self._numbers.rmatvec(values)])
 
+    def entry_sums(self) -> tuple[Array, Array]:
+        xp, ones, (squares, magnitudes) = self.device.xp, self._ones(), self._numbers.entry_sums()
+        signs = [ones if each.values is None else xp.sign(each.values) for each in self._factors]
+        levels = [each.add_up(sign) for each, sign in zip(self._factors, signs, strict=True)]
+        return np.concatenate([self._level_squares(ones), squares]), np.concatenate([*levels, magnitudes])
+
+    def _level_squares(self, weights: Any) -> Array:
+        return np.concatenate([each.add_up(scale_rows(weights, each.values)) for each in self._factors])
+
     def gram(self, weights: Any, skip: int = 0) -> tuple[Array, Array]:
         weights, levels = self._ones() if weights is None else weights, self._edges[-1]
-        squares = np.concatenate([each.add_up(scale_rows(weights, each.values)) for each in self._factors])
+        squares = self._level_squares(weights)
         if skip > levels:
             diagonal = np.concatenate([squares, self._numbers.gram(weights, skip - levels)[1]])
             return self.rmatvec(weights)[:, None] * self.constant, diagonal

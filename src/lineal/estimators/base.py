@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from lineal.estimators.devices import TakesDeviceArrays
+from lineal.estimators.door import TakesRowsAnywhere
 from lineal.estimators.export_methods import ExportMethods
 from lineal.estimators.inference_methods import InferenceMethods
 from lineal.estimators.original_scale import OriginalScale
@@ -55,7 +55,7 @@ class Fit(NamedTuple):
 
 @with_parameters
 class LinearEstimator(
-    ExportMethods, PlotMethods, InferenceMethods, OriginalScale, ReadsRows, TakesDeviceArrays, BaseEstimator
+    ExportMethods, PlotMethods, InferenceMethods, OriginalScale, ReadsRows, TakesRowsAnywhere, BaseEstimator
 ):
     """A subclass says what its response, penalty and strength are, and how it shapes its attributes."""
 

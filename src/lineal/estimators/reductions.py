@@ -23,7 +23,7 @@ from lineal.estimators.classifier_base import (
     require_labels,
     stream_classes,
 )
-from lineal.estimators.devices import TakesDeviceArrays
+from lineal.estimators.door import TakesRowsAnywhere
 from lineal.estimators.export_methods import ExportMethods
 from lineal.estimators.parameters import check_parameters
 from lineal.estimators.plot_methods import PlotMethods
@@ -42,7 +42,7 @@ def _base_has(method: str) -> Any:
 
 @with_parameters
 class Reduction(
-    ExportMethods, PlotMethods, TakesDeviceArrays, MetaEstimatorMixin, ClassifierMixin, BaseEstimator
+    ExportMethods, PlotMethods, TakesRowsAnywhere, MetaEstimatorMixin, ClassifierMixin, BaseEstimator
 ):
     """A face says which code it uses. With one of our linear classifiers as the base, it is linear too."""
 

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from lineal.classification import decisions
 from lineal.estimators.base import with_parameters
 from lineal.estimators.classifier_base import accuracy, any_rows, labelled_rows, read_shares, require_labels
-from lineal.estimators.devices import TakesDeviceArrays
+from lineal.estimators.door import TakesRowsAnywhere
 from lineal.estimators.export_methods import ExportMethods
 from lineal.estimators.judged import Judged, fit_clone
 from lineal.estimators.plot_methods import PlotMethods
@@ -34,7 +34,7 @@ _FORWARDED = {
 
 @with_parameters
 class ThresholdMovingClassifier(
-    ExportMethods, PlotMethods, TakesDeviceArrays, MetaEstimatorMixin, ClassifierMixin, BaseEstimator
+    ExportMethods, PlotMethods, TakesRowsAnywhere, MetaEstimatorMixin, ClassifierMixin, BaseEstimator
 ):
     """Moves the decisions of a probabilistic classifier, and keeps its probabilities calibrated.
 

@@ -1,4 +1,4 @@
-"""Arrays of other libraries at the estimators' door: X stays where it is, and predictions go back there."""
+"""The estimators' door for rows on a device, in files or on Dask. Predictions go back where X is."""
 
 import functools
 import inspect
@@ -23,25 +23,28 @@ _TAKE_X = (
 _ON_HOST = ("hypothesis", "predict_interval", "marginal_effects", "influence", "plot", "report")
 
 
-class TakesDeviceArrays:
-    """Wraps those methods in every subclass. Inside them X may be a `DeviceMatrix`; all else is NumPy's."""
+class TakesRowsAnywhere:
+    """Wraps those methods in every subclass.
+
+    Inside them X may be a `DeviceMatrix` or rows in parts, and no other array is foreign.
+    """
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         for name in (*_TAKE_X, *_ON_HOST):
             found: Any = inspect.getattr_static(cls, name, None)
             method = getattr(found, "fn", found)  # scikit-learn's `available_if` holds it there.
-            if not inspect.isfunction(method) or hasattr(method, "takes_device_arrays"):
+            if not inspect.isfunction(method) or hasattr(method, "is_behind_door"):
                 continue
             if method.__module__.startswith("lineal."):  # A user's own method gets the user's own arrays.
-                wrapped = _taking_device_arrays(method, keeps_x=name in _TAKE_X)
+                wrapped = _through_door(method, keeps_x=name in _TAKE_X)
                 if found is method:
                     setattr(cls, name, wrapped)
                 else:
                     found.fn = wrapped
 
 
-def _taking_device_arrays(method: Callable[..., Any], keeps_x: bool) -> Callable[..., Any]:
+def _through_door(method: Callable[..., Any], keeps_x: bool) -> Callable[..., Any]:
     @functools.wraps(method)
     def wrapper(self: Any, *arguments: Any, **options: Any) -> Any:
         X = arguments[0] if arguments else options.get("X")
@@ -62,7 +65,7 @@ def _taking_device_arrays(method: Callable[..., Any], keeps_x: bool) -> Callable
             result = method(self, *given, **named)
         return _returned(result, Device.of(X)) if is_foreign(X) else result
 
-    wrapper.takes_device_arrays = True  # type: ignore[attr-defined]
+    wrapper.is_behind_door = True  # type: ignore[attr-defined]
     return wrapper
 
 
