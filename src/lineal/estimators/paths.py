@@ -15,7 +15,7 @@ from lineal.fitting.regularisation import Regularisation
 from lineal.fitting.routes import solve_path
 from lineal.fitting.rows import Rows
 from lineal.runtime.arrays import Array
-from lineal.runtime.errors import warn
+from lineal.runtime.errors import listing, warn
 from lineal.runtime.progress import progress
 from lineal.runtime.threads import own_threads
 from lineal.schema.schema import ArraySchema
@@ -106,6 +106,10 @@ def enet_path(
     >>> enet_path([[-1], [1]], [-2, 2], alphas=[4.0, 1.0])[1]
     array([[0., 1.]])
     """
+    if unknown := sorted(
+        parameters.keys() - (set(ElasticNet._get_param_names()) - {"fit_intercept", "alpha"})
+    ):
+        raise ValueError(f"This path takes no {listing(unknown)}. For an intercept, use glm_path.")
     model = ElasticNet(l1_ratio=l1_ratio, fit_intercept=False, **parameters)
     shape = np.shape(y)
     if len(shape) == 2:

@@ -8,9 +8,11 @@ import numpy as np
 from lineal.fitting import costs
 from lineal.fitting.settings import Settings
 from lineal.fitting.start import imitate_intercept, null_model
-from lineal.losses.loss import Loss
+from lineal.losses.loss import ClosedFormLoss, Loss
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
+from lineal.solvers.active_set import ActiveSet
+from lineal.solvers.columns import Columns
 from lineal.solvers.curvature import Curvature
 from lineal.solvers.gradient_descent import Descent, gradient_descent
 from lineal.solvers.gram_lasso import WideLasso
@@ -23,6 +25,7 @@ from lineal.solvers.stochastic import Batches, stochastic_descent
 from lineal.solvers.working_set import Reselected, Restricted, working_set_path
 
 _CHEAP_PASS = 150_000  # Below this cost, iterating on to nearly full precision is not felt.
+_ACTIVE_SET = 4096
 _SPARSE_WORKING_SET = 1500  # Past this, a dense Hessian costs more than many passes over sparse rows.
 
 
@@ -90,6 +93,23 @@ class Iteration:
 
     def _kinked(self, strengths: list[float], start: Array | None) -> Iterator[Solution]:
         objective, penalty, source = self.objective, self.penalty, self.objective.source
+        assert penalty.kinks is not None
+        is_plain = (
+            penalty.kinks.groups is None and penalty.tikhonov is None and not objective.loss.is_quadratic
+        )
+        if (
+            is_plain
+            and len(strengths) > 3
+            and isinstance(objective.loss, ClosedFormLoss)
+            and Columns.suits(source)
+        ):
+            active_set, point = ActiveSet(source, objective.loss, self.stopping), self._first_point(start)
+            for solution in working_set_path(objective, penalty, strengths, point, active_set, _ACTIVE_SET):
+                start, strengths = solution.coef, strengths[1:]
+                yield solution
+            if not strengths:
+                return
+
         sample = self._sample(objective)
         if objective.size <= _SPARSE_WORKING_SET and costs.rung(objective, sample or objective, 0).cost < 12:
             if start is None and sample and len(strengths) == 1:
@@ -99,8 +119,8 @@ class Iteration:
             return
 
         restricted: Restricted
-        if objective.loss.is_quadratic and source.design.is_dense and source.n_rows < 4 * objective.size:
-            restricted = WideLasso(source, self.settings.tol)
+        if objective.loss.is_quadratic and source.design.is_dense and Columns.suits(source):
+            restricted = WideLasso(source, penalty, len(strengths), self.settings.tol)
         else:
             restricted = Reselected(objective, self._proximal_newton)
         # Dense columns and few rows keep a working set's Hessian cheap beside a pass, however many object.

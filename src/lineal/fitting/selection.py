@@ -39,7 +39,7 @@ def extended(curve: Curve, evaluate: Callable[[Array], Curve], stronger_matters:
     if len(curve.strengths) < 2 or curve.strengths[0] == curve.strengths[1]:
         return curve
     ratio = curve.strengths[0] / curve.strengths[1]
-    count = int(np.clip(np.ceil(np.log(10) / np.log(ratio)), 1, len(curve.strengths) - 1))
+    count = int(np.clip(np.ceil(np.log(10) / np.log(ratio) - 1e-9), 1, len(curve.strengths) - 1))
     steps = ratio ** np.arange(1, count + 1)
     for _ in range(_MAX_DECADES):
         error, best = curve.error, curve.best()

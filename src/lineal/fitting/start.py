@@ -6,6 +6,7 @@ from lineal.losses.links import Log
 from lineal.losses.loss import Loss
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array, scale_rows
+from lineal.runtime.devices import beside, namespace, portable
 from lineal.solvers.least_squares import Moments, least_squares
 from lineal.solvers.objective import Objective
 from lineal.sources.base import Block, Source
@@ -14,13 +15,15 @@ from lineal.sources.base import Block, Source
 def _means(source: Source, loss: Loss) -> tuple[Array, float]:
     """Of the response, and of the offset."""
 
+    @portable
     def sums(block: Block) -> tuple[Array, float]:
         if block.offset is None:
             return loss.response_sum(block.y, block.weights), 0.0
-        offset = np.exp(block.offset) if loss.link == Log() else block.offset
-        return loss.response_sum(block.y, block.weights), scale_rows(offset, block.weights).sum()
+        xp = namespace(block.offset)
+        offset = xp.exp(block.offset) if loss.link == Log() else block.offset
+        return loss.response_sum(block.y, block.weights), xp.sum(scale_rows(offset, block.weights))
 
-    total, offset = source.without_columns().reduce(sums)
+    total, offset = source.without_columns().reduce(sums, loss.n_outputs)
     offset /= source.total_weight
     return total / source.total_weight, np.log(offset) if source.has_offset and loss.link == Log() else offset
 
@@ -64,11 +67,15 @@ def _lifts(objective: Objective) -> list[float]:
 
 
 def _constant_loss(objective: Objective, eta: Array) -> float:
-    def task(block: Block) -> tuple[float]:
-        predictor = np.full((len(block.y), len(eta)) if len(eta) > 1 else len(block.y), eta, order="F")
-        return (objective.loss.evaluate(block.with_offset(predictor), block.y, block.weights)[0],)
+    loss = objective.loss
 
-    return objective.source.without_columns().reduce(task)[0]
+    @portable
+    def task(block: Block) -> tuple[float]:
+        by_output = beside(block.y, eta)[:, None] + namespace(block.y).zeros_like(block.y)
+        predictor = by_output.T if len(eta) > 1 else by_output[0, :]
+        return (loss.evaluate(block.with_offset(predictor), block.y, block.weights)[0],)
+
+    return objective.source.without_columns().reduce(task, len(eta))[0]
 
 
 def imitate_intercept(objective: Objective, intercept: float) -> Array:

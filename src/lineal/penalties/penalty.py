@@ -54,15 +54,21 @@ class Kinks(NamedTuple):
             slope *= np.where(norms > 0, 1.0, 1 - np.minimum(groups.weight, push) / push)[groups.label]
         return slope
 
-    def pressure(self, gradient: Array) -> Array:
-        """For a coefficient at zero, the multiple of these kinks that would just hold it there."""
+    def pressure(self, gradient: Array, rounding: Array | None = None) -> Array:
+        """For a coefficient at zero, the multiple of these kinks that would just hold it there.
+
+        `gradient` may have a row for each of several points. Up to `rounding`, it counts as zero.
+        """
         size = np.abs(gradient)
-        size[((gradient > 0) & (self.lower >= 0)) | ((gradient < 0) & (self.upper <= 0))] = 0
-        limit = self.l1
+        if rounding is not None:
+            size -= rounding
+        if self.lower.max() >= 0 or self.upper.min() <= 0:
+            size[((gradient > 0) & (self.lower >= 0)) | ((gradient < 0) & (self.upper <= 0))] = 0
         if (groups := self.groups) is not None:
-            size = np.where(self.in_group(), groups.norms(size / groups.unit)[groups.label], size)
-            limit = self.thresholds()
-        return size / np.maximum(limit, 1e-150)  # Huge without a kink, yet still ranked by size.
+            norms = np.apply_along_axis(groups.norms, -1, np.maximum(size, 0) / groups.unit)
+            size = np.where(self.in_group(), norms.take(groups.label, axis=-1), size)
+        size *= 1 / np.maximum(self.thresholds(), 1e-150)  # Huge without a kink, yet still ranked by size.
+        return size
 
     def in_group(self) -> Array:
         assert self.groups is not None

@@ -1,21 +1,23 @@
 """Least squares with kinks. The quadratic model is exact, so no step goes back to the rows."""
 
-from itertools import pairwise
+from collections.abc import Sequence
 
 import numpy as np
 
-from lineal.design.dense import Dense
 from lineal.penalties.penalty import Penalty
-from lineal.runtime.arrays import Array
-from lineal.runtime.errors import NonFiniteError
-from lineal.runtime.jit import kernel
-from lineal.runtime.threads import parallel_sum, spans
-from lineal.solvers.least_squares import Moments, response_centre
+from lineal.runtime.arrays import Array, scale_rows
+from lineal.runtime.threads import parallel_map, spans
+from lineal.solvers.anderson import Trend
+from lineal.solvers.column_sweeps import ColumnSweeps
+from lineal.solvers.columns import Columns
+from lineal.solvers.least_squares import Moments, target
 from lineal.solvers.line_search import Point
 from lineal.solvers.proximal_newton import CentredQuadratic
 from lineal.solvers.quadratic import Quadratic
-from lineal.solvers.solution import Solution
-from lineal.sources.base import Block, Source
+from lineal.solvers.solution import ROUGH, Solution
+from lineal.sources.base import Source
+
+_SMALL = 20_000  # Entries of a working set whose Gram matrix costs less than a few sweeps.
 
 
 class TallLasso:
@@ -36,83 +38,88 @@ class TallLasso:
         return Solution(self._coef, converged=converged, witnesses=[witness])
 
 
-class _Rows:
-    """Some dense rows, with a copy of the working set's columns: one tile per time that it grew."""
-
-    def __init__(self, block: Block, start: int, stop: int, centre: float) -> None:
-        self.design, rows = block.design.block(start, stop), slice(start, stop)
-        self.roots = np.ones(stop - start) if block.weights is None else np.sqrt(block.weights[rows])
-        self.target = (
-            block.y[rows] - centre - (0 if block.offset is None else block.offset[rows])
-        ) * self.roots
-        self.tiles: list[Array] = []  # Times the roots of the weights. Each ends with the constant.
-
-    def add(self, columns: Array) -> tuple[Array, ...]:
-        """The new tile's products with the target, with each earlier tile, and with itself."""
-        selected = self.design.select(columns)
-        assert isinstance(selected, Dense)
-        self.tiles.append(new := selected.tile(self.roots))
-        return np.dot(self.target, new), *(np.dot(new.T, tile) for tile in self.tiles)
-
-    def gradients(self, parts: list[Array], intercepts: Array) -> tuple[Array]:
-        residuals = np.outer(intercepts, self.design.constant * self.roots) - self.target
-        for part, tile in zip(parts, self.tiles, strict=True):
-            residuals += np.dot(part, tile.T)
-        residuals *= self.roots
-        return (self.design.rmatvec(residuals.T if len(residuals) > 1 else residuals[0]),)
-
-
 class WideLasso:
-    """On a growing set of dense columns, with their Gram matrix and its factor kept as it grows."""
+    """A `Restricted` problem on dense columns: by sweeps over them, or else through their Gram matrix."""
 
-    def __init__(self, source: Source, tol: float) -> None:
-        block, self._centre = source.load(), response_centre(source)[0]
-        self._pieces = [_Rows(block, *span, self._centre) for span in spans(source.n_rows, 512)]
-        self._weight, self._width, self._tol = source.total_weight, source.design.n_columns, tol
-        self.columns = np.empty(0, np.intp)
-        self._edges = [0]
+    def __init__(self, source: Source, penalty: Penalty, n_strengths: int, tol: float) -> None:
+        assert penalty.kinks is not None
+        self._store, self._tol, self._is_path = Columns(source), tol, n_strengths > 1
+        # Along a lasso's path, an updated factor beats any number of sweeps.
+        may_sweep = ColumnSweeps.suits(penalty) and (penalty.kinks.groups is not None or not self._is_path)
+        self.growth = 25.0 if may_sweep and not self._is_path else 2.5
+        block, self.columns = self._store.block, self._store.indices
+        weights, response = scale_rows(np.ones(source.n_rows), block.weights), target(block)[:, 0]
+        self._roots, self._shares = np.sqrt(weights), weights * (block.design.constant / source.total_weight)
+        self._centre = float(np.dot(self._shares, response))
+        self._target = (response - self._centre) * self._roots
         self._x = self._means = self._correlation = np.empty(0)
-        self._quadratic = Quadratic(np.empty((0, 0)))
+        self._quadratic, self._trend = Quadratic(np.empty((0, 0))), Trend()
+        self._sweeps = ColumnSweeps(self._target) if may_sweep else None
+
+    @property
+    def _values(self) -> Array:
+        """Centred, and times the roots of the weights."""
+        return self._store.values[:-1]
 
     def grow(self, new: Array, coef: Array) -> None:
         if len(new):
-            old, size = len(self.columns), len(self.columns) + len(new)
-            if size > len(self._quadratic.matrix):
-                grown = np.empty((min(max(2 * size, 1024), self._width),) * 2)
-                grown[:old, :old], self._quadratic.matrix = self._quadratic.matrix[:old, :old], grown
-            correlation, *products = parallel_sum(lambda rows: rows.add(new), self._pieces)
-            sums = products[-1][:-1, -1]
-            if not np.isfinite(products[-1].trace()):
-                raise NonFiniteError
-            self.columns, self._edges = np.append(self.columns, new), [*self._edges, size]
-            self._means = np.append(self._means, sums / self._weight)
-            self._correlation = np.append(
-                self._correlation, correlation[:-1] - correlation[-1] * self._means[old:]
-            )
-            for product, (start, stop) in zip(products, pairwise(self._edges), strict=True):
-                _store_centred(product, sums.copy(), self._means, old, start, stop, self._quadratic.matrix)
+            added = self._store.add(new)
+            means = np.dot(added, self._shares)
+            added -= means[:, None]
+            if self._store.block.weights is not None:
+                added *= self._roots
+            self.columns, self._means = self._store.indices, np.append(self._means, means)
         self._x = coef[self.columns]
 
-    def solve(self, penalty: Penalty) -> Solution:
-        gradient = self._quadratic.product(self._x) - self._correlation
-        self._x, converged = self._quadratic.minimise(self._x, gradient, penalty.take(slice(-1)), self._tol)
-        return Solution(np.append(self._x, self._centre - np.dot(self._means, self._x)), converged=converged)
+    def solve(self, penalty: Penalty, strengths: Sequence[float], is_rough: bool) -> list[Solution]:
+        solutions = []
+        for strength in strengths:
+            scaled = penalty.scaled(strength).take(slice(-1))
+            converged = self._sweep(scaled, is_rough) or self._solve_by_gram(scaled)
+            self._trend.record(self._x)
+            intercept = self._centre - np.dot(self._means, self._x)
+            solutions.append(Solution(np.append(self._x, intercept), converged=converged))
+        return solutions
 
     def gradients(self, coefs: Array) -> Array:
-        parts = [np.pad(coefs[:, start:stop], ((0, 0), (0, 1))) for start, stop in pairwise(self._edges)]
-        (total,) = parallel_sum(lambda rows: rows.gradients(parts, coefs[:, -1] - self._centre), self._pieces)
-        return np.ascontiguousarray(total.reshape(self._width, -1).T)
+        return self._store.gradients((np.dot(coefs[:, :-1], self._values) - self._target) * self._roots)
 
+    def _sweep(self, penalty: Penalty, is_rough: bool) -> bool:
+        """Whether sweeps were worth trying, and converged."""
+        size, n_rows = self._values.shape
+        is_tall = self._is_path and n_rows > max(2.5 * size, 1e6 / max(size, 1))
+        if self._sweeps is None or size * n_rows < _SMALL or is_tall:
+            return False
+        assert penalty.kinks is not None
+        self._sweeps.cover(self._values, penalty.kinks)
+        guess = self._trend.guess(self._x) if self._is_path else None
+        self._x = self._x.copy() if guess is None else penalty.clip(guess)
+        tol = ROUGH if is_rough else self._tol * (1e-2 if penalty.kinks.groups is None else 1)
+        if not self._sweeps.minimise(penalty, self._x, tol, 100 + size**2 // (10 * n_rows)):
+            self._sweeps = None
+        return self._sweeps is not None
 
-@kernel
-def _store_centred(
-    product: Array, sums: Array, means: Array, row: int, start: int, stop: int, matrix: Array
-) -> None:
-    for first in range(
-        0, len(sums), 8
-    ):  # Eight rows at a time, so that the mirrored writes fill cache lines.
-        for b in range(stop - start):
-            for a in range(first, min(first + 8, len(sums))):
-                matrix[row + a, start + b] = matrix[start + b, row + a] = (
-                    product[a, b] - sums[a] * means[start + b]
-                )
+    def _solve_by_gram(self, penalty: Penalty) -> bool:
+        if len(self._correlation) < len(self.columns):
+            self._extend_gram()
+        gradient = self._quadratic.product(self._x) - self._correlation
+        self._x, converged = self._quadratic.minimise(self._x, gradient, penalty, self._tol)
+        return converged
+
+    def _extend_gram(self) -> None:
+        values, old, size = self._values, len(self._correlation), len(self.columns)
+        if size > len(self._quadratic.matrix):
+            grown = np.empty((min(max(2 * size, 1000), self._store.block.design.n_columns),) * 2)
+            grown[:old, :old], self._quadratic.matrix = self._quadratic.matrix[:old, :old], grown
+        matrix = self._quadratic.matrix
+
+        def fill(pair: tuple[slice, slice]) -> None:
+            product = np.dot(values[pair[0]], values[pair[1]].T)
+            matrix[pair], matrix[pair[::-1]] = product, product.T
+
+        side = max(200, 8_000_000 // (values.shape[1] * (size - old)))
+        before = [slice(*span) for span in spans(old, side)]
+        new = [slice(old + start, old + stop) for start, stop in spans(size - old, side)]
+        pairs = [(rows, other) for count, rows in enumerate(new, 1) for other in before + new[:count]]
+        parallel_map(fill, pairs) if size * values.size > 2e7 else list(map(fill, pairs))
+        self._correlation = np.append(self._correlation, np.dot(values[old:], self._target))

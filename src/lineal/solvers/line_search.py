@@ -34,7 +34,7 @@ class Point(NamedTuple):
 
 def last_step(objective: Objective, origin: Array, target: Array) -> Array:
     """A step too small to need a search may still cross the edge of a link's domain."""
-    is_safe = not objective.loss.has_limited_domain or Point.at(objective, target).is_finite()
+    is_safe = objective.loss.is_closed_form or Point.at(objective, target).is_finite()
     return target if is_safe else origin
 
 

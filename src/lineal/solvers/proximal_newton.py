@@ -1,5 +1,7 @@
 """Proximal Newton: minimise a quadratic model of the loss plus the exact penalty, and repeat."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from lineal.penalties.penalty import Penalty
@@ -9,7 +11,7 @@ from lineal.solvers.curvature import Curvature
 from lineal.solvers.line_search import Point, backtrack, last_step
 from lineal.solvers.objective import Objective
 from lineal.solvers.quadratic import Quadratic
-from lineal.solvers.solution import Progress, Solution, Stopping
+from lineal.solvers.solution import ROUGH, Progress, Solution, Stopping
 
 _STALE_STEPS_PER_ITERATION = 10
 _DAMPING = 1e-12  # Rounding must not leave the model indefinite where rows are saturated.
@@ -62,13 +64,9 @@ class ProximalNewton:
         self._objective, self._point, self._curvature, self._stopping = objective, point, curvature, stopping
         self._model: CentredQuadratic | None = None
 
-    def solve(self, penalty: Penalty) -> Solution:
-        objective, curvature, stopping, kinks = (
-            self._objective,
-            self._curvature,
-            self._stopping,
-            penalty.kinks,
-        )
+    def solve(self, penalty: Penalty, is_rough: bool = False) -> Solution:
+        objective, curvature, kinks = self._objective, self._curvature, penalty.kinks
+        stopping = replace(self._stopping, tol=ROUGH) if is_rough else self._stopping
         assert kinks is not None
         value = self._point.loss + penalty.value(self._point.coef)
         if not curvature.hessians:

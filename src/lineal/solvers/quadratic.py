@@ -3,22 +3,22 @@
 Coordinate descent alone crawls on correlated columns, and its small steps prove nothing.
 """
 
-from collections import deque
-
 import numpy as np
 
 from lineal.penalties.penalty import Kinks, Penalty
 from lineal.runtime.arrays import Array
 from lineal.runtime.threads import stop_if_cancelled
 from lineal.solvers import sweeps
-from lineal.solvers.anderson import mixture
+from lineal.solvers.anderson import Trend, mixture
 from lineal.solvers.factor import Factor
 from lineal.solvers.hessian import Hessian
 from lineal.solvers.solution import Progress, error_after_step
 from lineal.solvers.support_factor import DAMPING, SupportFactor
+from lineal.solvers.support_steps import settle, upper_block
 
 _MAX_ROUNDS = 1000
 _SWEEPS_PER_ROUND = 5
+_FEW = 32  # So many changes of the support are always cheaper than a new factor.
 
 
 class Quadratic:
@@ -31,7 +31,7 @@ class Quadratic:
         self.matrix = matrix
         self._factor = SupportFactor()
         self._ridge = np.empty(0)
-        self._history: deque[Array] = deque(maxlen=3)
+        self._trend = Trend()
 
     def product(self, x: Array) -> Array:
         result = np.zeros(len(x))
@@ -44,16 +44,20 @@ class Quadratic:
         size, matrix = len(x), self.matrix
         if penalty.tikhonov is not None:
             matrix = matrix[:size, :size] + (penalty.tikhonov.T @ penalty.tikhonov).toarray()
-        held = self._factor.order
-        if penalty.tikhonov is not None or (penalty.ridge[held] != self._ridge[held]).any():
-            self._factor.order = held[:0]
-        self._ridge = penalty.ridge
-        descent = _Descent(matrix, penalty.ridge, penalty.kinks, x.copy(), gradient + penalty.gradient(x))
-        if descent.groups is not None and len(self._history) == 3:
-            descent.try_extrapolation([np.pad(old, (0, size - len(old))) for old in self._history])
-        converged = not size or descent.run(self._factor, tol)
-        self._history.append(descent.x)
-        return descent.x, converged
+        kinks, factor, ridge, x = penalty.kinks, self._factor, penalty.ridge, x.copy()
+        gradient = gradient + penalty.gradient(x)
+        if penalty.tikhonov is not None or (ridge[: len(self._ridge)] != self._ridge).any():
+            factor.size = 0
+        self._ridge = ridge
+        if kinks.groups is None and settle(
+            matrix, ridge, kinks, x, gradient, factor, _FEW + factor.size // 32
+        ):
+            return x, True
+        descent = _Descent(matrix, ridge, kinks, x, gradient)
+        if descent.groups is not None and (guess := self._trend.guess(x)) is not None:
+            descent.try_point(penalty.clip(guess))
+        self._trend.record(x)
+        return x, not size or descent.run(factor, tol)
 
 
 class _Descent:
@@ -71,15 +75,17 @@ class _Descent:
         is_exact, credit, progress = False, free_sweeps, Progress()
         for _ in range(_MAX_ROUNDS):
             stop_if_cancelled()
-            gain = self._sweep() if not is_exact or self.groups else self._sweep_held(factor.order)
+            gain = self._sweep()
             signal = float(np.dot(self.diagonal, self.x**2))
             if gain <= (1e-20 if is_exact else 1e-30) * signal:
                 return True
             is_free = self._free()
             free = int(np.count_nonzero(is_free))
+            changes = free + factor.size - 2 * int(np.count_nonzero(is_free[factor.support]))
             # Sweep for as long as a Newton step would take: neither choice can then cost more than double.
-            changes = 2 * free + 1000 if self.groups else min(3 * factor.count_changes(is_free), free)
-            newton_cost = free * changes / (30 * len(self.x))
+            newton_cost = (
+                free * (2 * free + 1000 if self.groups else min(3 * changes, free)) / (30 * len(self.x))
+            )
             if newton_cost > credit:
                 gain = self._accelerated_sweeps()
                 credit, is_exact = credit + 1 + _SWEEPS_PER_ROUND, False
@@ -87,11 +93,16 @@ class _Descent:
                 is_settled = len(progress.decrements) > 1 and error_after_step(gain, rate) <= tol**2 * signal
                 if is_settled and self._is_balanced():
                     return True
-                continue
-            is_exact = (
-                self._group_step(is_free, signal) if self.groups else self._support_step(factor, is_free)
-            )
-            credit, progress = free_sweeps if self.groups is None else credit / 2, Progress()
+            elif self.groups:
+                is_exact, credit, progress = self._group_step(is_free, signal), credit / 2, Progress()
+            else:
+                if changes > max(_FEW, free // 8):
+                    support = np.flatnonzero(is_free)
+                    factor.factorise(support, upper_block(self.matrix, support), self.ridge)
+                state = self.kinks, self.x, self.gradient, factor
+                if settle(self.matrix, self.ridge, *state, max(_FEW, free // 8), must_step=True):
+                    return True
+                credit, progress = free_sweeps, Progress()
         return False
 
     def _is_balanced(self) -> bool:
@@ -103,32 +114,20 @@ class _Descent:
             (np.abs(kinks.steepest(self.x, self.gradient)) <= 1e-3 * limit + rounding)[limit > 0].all()
         )
 
-    def try_extrapolation(self, last_three: list[Array]) -> None:
-        """A path is smooth between the entries of groups, so its last points predict the next."""
-        x = np.clip(np.dot([1, -3, 3], last_three) * (self.x != 0), self.kinks.lower, self.kinks.upper)
-        self._accept_if_lower(x, self._gradient_at(x))
-
-    def _gradient_at(self, x: Array) -> Array:
+    def try_point(self, x: Array) -> bool:
         gradient = self.gradient.copy()
         sweeps.add_product(self.matrix, self.ridge, x - self.x, gradient)
-        return gradient
+        return self._accept_if_lower(x, gradient)
 
     def _sweep(self) -> float:
         kinks, groups, state = self.kinks, self.groups, (self.x, self.gradient)
-        gain = sweeps.sweep(self.matrix, self.ridge, kinks.l1, kinks.lower, kinks.upper, self.singles, *state)
+        gain = sweeps.sweep_singles(
+            self.matrix, self.ridge, kinks.l1, kinks.lower, kinks.upper, self.singles, *state
+        )
         if groups is not None:
             layout = groups.starts, groups.members, groups.weights, *groups.limits, self.group_metric
             gain += sweeps.sweep_groups(self.matrix, self.ridge, *layout, *state, np.empty((4, len(self.x))))
         return gain
-
-    def _sweep_held(self, support: Array) -> float:
-        """After a step on the support only the others need a sweep. The gain counts both."""
-        kinks, is_held = self.kinks, np.ones(len(self.x), bool)
-        is_held[support] = False
-        slope = self.gradient[support] + kinks.l1[support] * np.sign(self.x[support])
-        limits = kinks.l1, kinks.lower, kinks.upper
-        gain = sweeps.sweep(self.matrix, self.ridge, *limits, is_held.nonzero()[0], self.x, self.gradient)
-        return gain + float(np.dot(slope, slope / self.diagonal[support]))
 
     def _accelerated_sweeps(self) -> float:
         points, gradients, moves = [], [], []
@@ -160,13 +159,6 @@ class _Descent:
             & (self.diagonal > 0)
         )
 
-    def _support_step(self, factor: SupportFactor, is_free: Array) -> bool:
-        factor.update(self.matrix, self.ridge, is_free)
-        x = factor.descend(self.kinks, self.x, self.gradient)
-        sweeps.add_product(self.matrix, self.ridge, x - self.x, self.gradient)
-        self.x[:] = x
-        return True
-
     def _group_step(self, is_free: Array, signal: float) -> bool:
         """One Newton step on the support, where the groups' norms are smooth. True if it was the last."""
         kinks, groups, free = self.kinks, self.kinks.groups, np.flatnonzero(is_free)
@@ -182,7 +174,7 @@ class _Descent:
             x = self.x.copy()
             x[free] -= length * step
             x = np.clip(np.where((x * self.x < 0) & (kinks.l1 > 0), 0, x), kinks.lower, kinks.upper)
-            if self._accept_if_lower(x, self._gradient_at(x)):
+            if self.try_point(x):
                 break
         return bool(np.dot(slope, step) <= 1e-12 * signal) and self._is_balanced()
 

@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lineal.runtime.arrays import Array
+from lineal.runtime.jit import helper
 
 if TYPE_CHECKING:
     from lineal.solvers.hessian import Hessian
     from lineal.solvers.line_search import Point
+
+ROUGH = 1e-2  # The tolerance of a result that only prepares for another.
 
 
 @dataclass
@@ -51,10 +54,28 @@ class Solution:
         return cls(coef, n_iter, converged, aliased=parts[0].aliased, loss_curve=curve, witnesses=witnesses)
 
 
+@helper
 def error_after_step(decrement: float, rate: float) -> float:
     """What is left of the objective if decrements go on shrinking at `rate`, and all steps line up."""
     rate = min(rate, 0.98)
     return decrement * rate / (1 - math.sqrt(rate)) ** 2
+
+
+@helper
+def _target(tol: float, null_value: float, value: float) -> float:
+    explained = max(null_value - value, 1e-4 * value)
+    return tol**2 * max(min(value, explained), 1e-12 * null_value, 1e-300)
+
+
+@helper
+def is_close(
+    tol: float, null_value: float, value: float, decrement: float, rate: float, share: float
+) -> bool:
+    """The test that `Stopping` describes. `share` is the largest step over the largest slope."""
+    error = error_after_step(decrement, rate)
+    if error <= 1e-22 * null_value:
+        return True
+    return error <= _target(tol, null_value, value) and share * math.sqrt(error / decrement) <= 3 * tol
 
 
 @dataclass(frozen=True)
@@ -71,19 +92,16 @@ class Stopping:
     may_diverge: bool = False
 
     def target(self, value: float) -> float:
-        explained = max(self.null_value - value, 1e-4 * value)
-        return self.tol**2 * max(min(value, explained), 1e-12 * self.null_value, 1e-300)
+        return _target(self.tol, self.null_value, value)
 
     def is_met(
         self, value: float, decrement: float, rate: float, step: Array, coef: Array, spread: Array
     ) -> bool:
-        error = error_after_step(decrement, rate)
-        if error <= 1e-22 * self.null_value:
-            return True
-        if error > self.target(value):
-            return False
-        largest_error = np.abs(step * spread).max() * math.sqrt(error / decrement)
-        return bool(largest_error <= 3 * self.tol * np.abs(coef * spread).max())
+        terms = self.tol, self.null_value, value, decrement, rate
+        return bool(
+            is_close(*terms, 0.0)
+            and is_close(*terms, np.abs(step * spread).max() / (np.abs(coef * spread).max() + 1e-300))
+        )
 
     def is_noise(self, value: float, decrement: float) -> bool:
         """Whether a failure to make progress can be put down to rounding."""

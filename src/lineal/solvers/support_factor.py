@@ -4,12 +4,13 @@ Along a path few columns enter or leave at a time. Each costs a square to update
 a new factor.
 """
 
+import math
+
 import numpy as np
 from scipy.linalg import lapack
 
-from lineal.penalties.penalty import Kinks
 from lineal.runtime.arrays import Array
-from lineal.runtime.jit import helper, kernel
+from lineal.runtime.jit import helper
 
 # Keeps the factor of dependent columns finite. A step then runs along the dependence until one of
 # them reaches zero and leaves, which is just what the optimum requires.
@@ -17,111 +18,72 @@ DAMPING = 1e-11
 
 
 class SupportFactor:
+    """The storage. Kernels update it through the helpers below."""
+
     def __init__(self) -> None:
-        self.order = np.empty(0, np.int64)  # The columns, in the factor's order.
-        self._root = np.empty((0, 0))  # Upper triangular, in the top left corner.
+        self.size = 0
+        self.order = np.empty(0, np.int64)  # Its first `size` entries are the columns, in the factor's order.
+        self.root = np.empty((0, 0))  # Upper triangular, in the top left corner.
 
-    def count_changes(self, is_wanted: Array) -> int:
-        return int(
-            np.count_nonzero(is_wanted) + len(self.order) - 2 * np.count_nonzero(is_wanted[self.order])
-        )
+    @property
+    def support(self) -> Array:
+        return self.order[: self.size]
 
-    def update(self, matrix: Array, ridge: Array, is_wanted: Array) -> None:
-        size, changes = int(np.count_nonzero(is_wanted)), self.count_changes(is_wanted)
-        if size > len(self._root):
-            grown = np.empty((min(2 * size, len(matrix)),) * 2)
-            kept = slice(len(self.order))
-            grown[kept, kept], self._root = self._root[kept, kept], grown
-        if not changes or (changes > max(16, size // 8) and self._factorise(matrix, ridge, is_wanted)):
-            return
-        is_new = is_wanted.copy()
-        is_new[self.order] = False
-        kept_order, entering = self.order[: _keep(self._root, self.order, is_wanted)], is_new.nonzero()[0]
-        self.order = np.concatenate([kept_order, entering])
-        _append(self._root, matrix, ridge, self.order, len(kept_order), np.empty((len(entering), size)))
+    def make_room(self, width: int) -> None:
+        if width > len(self.root):
+            side, kept = 3 * width // 32 * 16 + 24, slice(self.size)  # An odd number of cache lines.
+            order, root = np.empty(side, np.int64), np.empty((side, side))
+            order[kept], root[kept, kept] = self.order[kept], self.root[kept, kept]
+            self.order, self.root = order, root
 
-    def descend(self, kinks: Kinks, x: Array, gradient: Array) -> Array:
-        """The optimum on the support. A coefficient that meets zero or a bound stays there, and leaves."""
-        new, work = x.copy(), np.empty((2, len(self.order)))
-        self.order = self.order[: _descend(self._root, self.order, *kinks[:3], new, gradient, work)]
-        return new
-
-    def _factorise(self, matrix: Array, ridge: Array, is_wanted: Array) -> bool:
-        order = np.flatnonzero(is_wanted)
-        block = np.empty((len(order), len(order)))
-        _upper_block(matrix, ridge, order, block)
+    def factorise(self, support: Array, block: Array, ridge: Array) -> None:
+        """Start again from the upper half of `block`, which is overwritten; if that fails, from nothing."""
+        size = len(support)
+        block.flat[:: size + 1] = (block.diagonal() + ridge[support]) * (1 + DAMPING)
         root, failed = lapack.dpotrf(block.T, lower=True, overwrite_a=True, clean=False)
+        self.size = 0
         if not failed:
-            self.order, self._root[: len(order), : len(order)] = order, root.T
-        return not failed
+            self.make_room(size)
+            self.size, self.order[:size], self.root[:size, :size] = size, support, root.T
 
 
-@kernel
-def _upper_block(matrix: Array, ridge: Array, order: Array, out: Array) -> None:
-    for a in range(len(order)):
-        for b in range(a, len(order)):
-            out[a, b] = matrix[order[a], order[b]]
-        out[a, a] = (out[a, a] + ridge[order[a]]) * (1 + DAMPING)
-
-
-@kernel
-def _append(root: Array, matrix: Array, ridge: Array, order: Array, count: int, work: Array) -> None:
-    """Add the columns `order[count:]`, all in one reading of the factor."""
-    size = len(order)
-    for new in range(len(work)):
-        for a in range(size):
-            work[new, a] = matrix[order[count + new], order[a]]
+@helper
+def append(root: Array, count: int, entries: Array) -> None:
+    """Add a column for each row of `entries`, which is overwritten, all in one reading of the factor."""
+    size = count + len(entries)
+    for a in range(count, size):
+        root[a, a] = DAMPING * entries[a - count, a]
     for a in range(size):
         if a >= count:
-            column = order[a]
-            floor = DAMPING * (matrix[column, column] + ridge[column])
-            pivot = work[a - count, a] + ridge[column] + floor
-            root[a, a] = np.sqrt(pivot if pivot > floor else floor)
+            root[a, a] = math.sqrt(root[a, a] + max(entries[a - count, a], 0.0))
         first = 0 if a < count else a - count + 1
-        for new in range(first, len(work)):
-            root[a, count + new] = work[new, a] / root[a, a]
-        row = root[a, a + 1 : size]
-        for new in range(first, len(work)):
-            entry, rest = root[a, count + new], work[new, a + 1 :]
-            for b in range(len(row)):
-                rest[b] -= entry * row[b]
+        for new in range(first, len(entries)):
+            root[a, count + new] = entries[new, a] / root[a, a]
+        for new in range(first, len(entries)):
+            entry = root[a, count + new]
+            for b in range(np.uint64(a + 1), np.uint64(size)):
+                entries[new, b] -= entry * root[a, b]
 
 
 @helper
 def _remove(root: Array, order: Array, size: int, position: int) -> None:
     """Close the gap in each row, and rotate the entries that fall below the diagonal away."""
+    one, last = np.uint64(1), np.uint64(size - 1)
     for a in range(position + 1):
-        row = root[a, position:size]
-        for b in range(len(row) - 1):
-            row[b] = row[b + 1]
+        for b in range(np.uint64(position), last):
+            root[a, b] = root[a, b + one]
     for a in range(position, size - 1):
         order[a] = order[a + 1]
-        upper, lower = root[a, a : size - 1], root[a + 1, a:size]
-        length = np.sqrt(upper[0] ** 2 + lower[1] ** 2)
-        cosine, sine = upper[0] / length, lower[1] / length
-        for b in range(len(upper)):
-            above, below = upper[b], lower[b + 1]
-            upper[b], lower[b] = cosine * above + sine * below, cosine * below - sine * above
+        above, below = root[a, a], root[a + 1, a + 1]
+        length = math.sqrt(above * above + below * below)
+        cosine, sine = above / length, below / length
+        for b in range(np.uint64(a), last):
+            above, below = root[a, b], root[a + 1, b + one]
+            root[a, b], root[a + 1, b] = cosine * above + sine * below, cosine * below - sine * above
 
 
 @helper
-def _solve(root: Array, values: Array) -> None:
-    size = len(values)
-    for a in range(size):
-        values[a] /= root[a, a]
-        entry, row, rest = values[a], root[a, a + 1 : size], values[a + 1 :]
-        for b in range(len(row)):
-            rest[b] -= entry * row[b]
-    for a in range(size - 1, -1, -1):
-        total, row, rest = 0.0, root[a, a + 1 : size], values[a + 1 :]
-        for b in range(len(row)):
-            total += row[b] * rest[b]
-        values[a] = (values[a] - total) / root[a, a]
-
-
-@kernel
-def _keep(root: Array, order: Array, is_wanted: Array) -> int:
-    size = len(order)
+def keep(root: Array, order: Array, size: int, is_wanted: Array) -> int:
     for position in range(size - 1, -1, -1):
         if not is_wanted[order[position]]:
             _remove(root, order, size, position)
@@ -129,23 +91,44 @@ def _keep(root: Array, order: Array, is_wanted: Array) -> int:
     return size
 
 
-@kernel
-def _descend(
-    root: Array, order: Array, l1: Array, lower: Array, upper: Array, x: Array, gradient: Array, work: Array
-) -> int:
-    size, pull, step = len(order), work[0], work[1]
+@helper
+def forward(root: Array, values: Array, size: int) -> None:
+    """The first half of a solve, in place."""
     for a in range(size):
-        j = order[a]
-        pull[a] = -gradient[j] - (l1[j] if x[j] > 0 else -l1[j])
+        values[a] /= root[a, a]
+        entry = values[a]
+        for b in range(np.uint64(a + 1), np.uint64(size)):
+            values[b] -= entry * root[a, b]
+
+
+@helper
+def descend(
+    root: Array,
+    order: Array,
+    size: int,
+    l1: Array,
+    lower: Array,
+    upper: Array,
+    x: Array,
+    pull: Array,
+    step: Array,
+) -> int:
+    """Move `x` to the optimum on the support, and return the size of what is left of that.
+
+    `pull` is minus the gradient on it, and `step` comes as `forward` of `pull`. A coefficient that meets zero
+    or a bound stays there, and leaves.
+    """
     while True:
-        for a in range(size):
-            step[a] = pull[a]
-        _solve(root, step[:size])
+        for a in range(size - 1, -1, -1):
+            total = 0.0
+            for b in range(np.uint64(a + 1), np.uint64(size)):
+                total += root[a, b] * step[b]
+            step[a] = (step[a] - total) / root[a, a]
         length, first, first_wall = 1.0, -1, 0.0
         for a in range(size):
             j = order[a]
             wall = upper[j] if step[a] > 0 else lower[j]
-            if l1[j] > 0 and x[j] * step[a] <= 0 and wall * step[a] > 0:
+            if l1[j] > 0 and (x[j] > 0) != (step[a] > 0) and (wall > 0) == (step[a] > 0):
                 wall = 0.0
             if step[a] != 0 and (wall - x[j]) / step[a] < length:
                 length, first, first_wall = (wall - x[j]) / step[a], a, wall
@@ -157,4 +140,5 @@ def _descend(
         _remove(root, order, size, first)
         size -= 1
         for a in range(size):
-            pull[a] = (1 - length) * pull[a if a < first else a + 1]
+            step[a] = pull[a] = (1 - length) * pull[a if a < first else a + 1]
+        forward(root, step, size)

@@ -12,7 +12,7 @@ from lineal.runtime.jit import helper, kernel
 
 
 @helper
-def _shrink(point: float, metric: float, l1: float, lower: float, upper: float) -> float:
+def shrink(point: float, metric: float, l1: float, lower: float, upper: float) -> float:
     """The minimum of `metric * (x - point)**2 / 2 + l1 * |x|` within bounds."""
     limit = l1 / metric
     shrunk = point - limit if point > limit else point + limit if point < -limit else 0.0
@@ -20,7 +20,7 @@ def _shrink(point: float, metric: float, l1: float, lower: float, upper: float) 
 
 
 @helper
-def _shrink_group(
+def shrink_group(
     point: Array, metric: Array, weight: float, unit: Array, lower: Array, upper: Array, out: Array
 ) -> None:
     """The same for `weight * |unit * x|`. Given that norm the members separate, so Newton finds it."""
@@ -29,7 +29,7 @@ def _shrink_group(
         zero_is_allowed &= lower[j] <= 0 <= upper[j]
         if upper[j] > 0 if point[j] > 0 else lower[j] < 0:
             push += (metric[j] * point[j] / unit[j]) ** 2
-        norm += (unit[j] * _shrink(point[j], 1.0, 0.0, lower[j], upper[j])) ** 2
+        norm += (unit[j] * shrink(point[j], 1.0, 0.0, lower[j], upper[j])) ** 2
         out[j] = 0.0
     if zero_is_allowed and push <= weight * weight:
         return
@@ -41,7 +41,7 @@ def _shrink_group(
             stiffness = weight * unit[j] * unit[j]
             denominator = metric[j] * norm + stiffness
             unbounded = point[j] * metric[j] * norm / denominator
-            out[j] = _shrink(unbounded, 1.0, 0.0, lower[j], upper[j])
+            out[j] = shrink(unbounded, 1.0, 0.0, lower[j], upper[j])
             share = (unit[j] * out[j] / norm) ** 2
             square += share
             rate += share * (metric[j] / denominator if out[j] == unbounded else 1 / norm)
@@ -55,7 +55,7 @@ def _shrink_group(
 
 
 @helper
-def _add_rows(matrix: Array, ridge: Array, rows: Array, moves: Array, gradient: Array) -> None:
+def add_rows(matrix: Array, ridge: Array, rows: Array, moves: Array, gradient: Array) -> None:
     """Bring `gradient` up to date. Reading four rows at a time is twice as fast as reading them in turn."""
     whole = len(rows) - len(rows) % 4
     for k in range(0, whole, 4):
@@ -71,7 +71,7 @@ def _add_rows(matrix: Array, ridge: Array, rows: Array, moves: Array, gradient: 
         gradient[rows[k]] += moves[k] * ridge[rows[k]]
 
 
-@kernel
+@helper
 def sweep(
     matrix: Array, ridge: Array, l1: Array, lower: Array, upper: Array, only: Array, x: Array, gradient: Array
 ) -> float:
@@ -81,7 +81,7 @@ def sweep(
         # The twin of an active column sits exactly at its threshold, and rounding must not let it in.
         if metric <= 0 or (x[j] == 0 and abs(gradient[j]) <= l1[j] * (1 + 1e-9)):
             continue
-        new = _shrink(x[j] - gradient[j] / metric, metric, l1[j], lower[j], upper[j])
+        new = shrink(x[j] - gradient[j] / metric, metric, l1[j], lower[j], upper[j])
         move = new - x[j]
         if move != 0:
             x[j] = new
@@ -120,7 +120,7 @@ def sweep_groups(
         for repeat in range(min(8, 1 + len(x) // (8 * size))):
             for a in range(size):
                 point[a] = current[a] - slope[a] / metric[first + a]
-            _shrink_group(
+            shrink_group(
                 point,
                 metric[first:last],
                 weights[group],
@@ -145,7 +145,7 @@ def sweep_groups(
             point[a], x[own[a]] = current[a] - x[own[a]], current[a]
             gain += metric[first + a] * point[a] * point[a]
         if first_gain:
-            _add_rows(matrix, ridge, own, point, gradient)
+            add_rows(matrix, ridge, own, point, gradient)
     return gain
 
 
@@ -155,7 +155,7 @@ def add_product(matrix: Array, ridge: Array, move: Array, gradient: Array) -> No
     _add_product(matrix, ridge, rows, move[rows], gradient)
 
 
-_add_product = kernel(_add_rows)
+_add_product = kernel(add_rows)
 
 
 class GroupIndex:
@@ -188,7 +188,7 @@ def proximal(kinks: Kinks, point: Array, metric: Array) -> Array:
 @kernel
 def _shrink_all(point: Array, metric: Array, l1: Array, lower: Array, upper: Array, out: Array) -> None:
     for j in range(len(point)):
-        out[j] = _shrink(point[j], metric[j], l1[j], lower[j], upper[j])
+        out[j] = shrink(point[j], metric[j], l1[j], lower[j], upper[j])
 
 
 @kernel
@@ -204,4 +204,7 @@ def _shrink_groups(
 ) -> None:
     for group in range(len(weights)):
         a, b = starts[group], starts[group + 1]
-        _shrink_group(point[a:b], metric[a:b], weights[group], unit[a:b], lower[a:b], upper[a:b], out[a:b])
+        shrink_group(point[a:b], metric[a:b], weights[group], unit[a:b], lower[a:b], upper[a:b], out[a:b])
+
+
+sweep_singles = kernel(sweep)

@@ -4,7 +4,6 @@ Screening only guesses. A solution is returned once the gradient of every column
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -16,25 +15,31 @@ from lineal.solvers.objective import Objective
 from lineal.solvers.proximal_newton import ProximalNewton
 from lineal.solvers.solution import Solution
 
-_GROWTH = 2.5  # Adding sqrt(this * columns) at a time, the Gram matrix costs about as much as the check.
+_NEAR = 0.9
 _BATCH = 8  # Strengths checked in one pass, which costs little more than checking one.
 
 
 class Restricted(Protocol):
     columns: Array
+    growth: float  # Adding sqrt(this * all columns) at a time costs about as much as a check.
 
     def grow(self, new: Array, coef: Array) -> None:
         """Take in more columns, and start the next solve from `coef`, which covers all columns."""
 
-    def solve(self, penalty: Penalty) -> Solution:
-        """`penalty` and the result are for `columns`, in their order, and then the constant."""
+    def solve(self, penalty: Penalty, strengths: Sequence[float], is_rough: bool) -> list[Solution]:
+        """`penalty` and the results are for `columns`, in their order, and then the constant.
+
+        It may give up, and return fewer. A rough result only has to show which columns to add next.
+        """
 
     def gradients(self, coefs: Array) -> Array:
-        """The gradient for all columns, at each row of such results."""
+        """The gradient for all columns, at the results of the last solve, which are the rows of `coefs`."""
 
 
 class Reselected:
     """Any loss on any storage: select the columns again whenever they change."""
+
+    growth = 2.5
 
     def __init__(self, objective: Objective, solver: Callable[[Objective, Array], ProximalNewton]) -> None:
         self._objective, self._make_solver = objective, solver
@@ -47,9 +52,12 @@ class Reselected:
             selected = Objective(self._objective.source.select(self.columns), self._objective.loss)
             self._solver = self._make_solver(selected, coef[self._objective.entries(self.columns)])
 
-    def solve(self, penalty: Penalty) -> Solution:
+    def solve(self, penalty: Penalty, strengths: Sequence[float], is_rough: bool) -> list[Solution]:
         assert self._solver is not None
-        return self._solver.solve(penalty)
+        return [
+            self._solver.solve(penalty.scaled(each, self._objective.n_outputs), is_rough)
+            for each in strengths
+        ]
 
     def gradients(self, coefs: Array) -> Array:
         shaped = coefs.reshape(len(coefs), len(self.columns) + 1, -1)
@@ -67,67 +75,77 @@ def working_set_path(
     restricted: Restricted,
     capacity: int,
 ) -> Iterator[Solution]:
-    """Yield the solution at each strength, until the working set would pass `capacity` coefficients."""
+    """Yield the solution at each strength, until `restricted` gives up or would outgrow `capacity`."""
     kinks, outputs = penalty.kinks, objective.n_outputs
     assert kinks is not None
     rounding = 1e-11 * np.abs(start.loss_gradient)
 
-    def pressure(coef: Array, gradient: Array, strength: float) -> Array:
-        """Per column, in units of its threshold: above one, it would leave zero."""
+    def pressure(coefs: Array, gradients: Array, strengths: Sequence[float]) -> Array:
+        """By strength and column, in units of the threshold: above one, it would leave zero."""
+        column = np.reshape(strengths, (-1, 1))
         if penalty.tikhonov is not None:
-            gradient = gradient + strength * penalty.gradient(coef)
-        pressures = kinks.pressure(gradient - np.clip(gradient, -rounding, rounding))[:-outputs]
-        return (pressures if outputs == 1 else pressures.reshape(-1, outputs).max(axis=1)) / strength
+            gradients = gradients + column * penalty.gradient(coefs.T).T
+        pressures = kinks.pressure(gradients, rounding)
+        pressures *= 1 / column
+        if outputs > 1:
+            pressures = pressures.reshape(len(column), -1, outputs).max(axis=2)
+        return pressures[:, :-1]
 
-    coef, done = start.coef, 0
-    batch = strengths[:_BATCH]
-    score = pressure(coef, start.loss_gradient, batch[-1])
-    while batch:
+    coef, done, weakest = start.coef, 0, strengths[:_BATCH][-1]
+    score = pressure(coef[None], start.loss_gradient[None], [weakest])[0]
+    while done < len(strengths):
         is_active = coef[:-outputs].reshape(-1, outputs).any(axis=1)
         score[is_active] = np.inf
         score[restricted.columns] = 0
-        new = _best(score, int(is_active.sum()))
+        room = max(int((restricted.growth * len(score)) ** 0.5), np.count_nonzero(is_active) // 2)
+        for count in (4 * _BATCH, 3 * _BATCH, 2 * _BATCH, _BATCH):
+            batch = strengths[done : done + count]
+            # Gradients shrink nearly in step with the penalty, so pressure grows more slowly than it falls.
+            growth = (weakest / batch[-1]) ** 0.5
+            if done and np.count_nonzero(score > _NEAR / growth) <= room:
+                break
+        new = _best(score * growth, room)
+        is_rough = len(batch) == 1 and np.count_nonzero(score > 1) > len(new)
         if (len(restricted.columns) + len(new)) * outputs > capacity:
             return
         restricted.grow(_with_their_groups(new, penalty, outputs), coef)
 
         entries = objective.entries(restricted.columns)
-        within = penalty.take(entries)
-        solutions = [restricted.solve(within.scaled(strength, outputs)) for strength in batch]
-        coefs = np.array([solution.coef for solution in solutions])
+        if not (solutions := restricted.solve(penalty.take(entries), batch, is_rough)):
+            return
+        batch, coefs = batch[: len(solutions)], np.array([solution.coef for solution in solutions])
         full, gradients = np.zeros((len(batch), objective.size)), restricted.gradients(coefs)
         full[:, entries] = coefs
-        scores = np.array([pressure(*each) for each in zip(full, gradients, batch, strict=True)])
+        scores = pressure(full, gradients, batch)
         scores[:, restricted.columns] = 0
 
-        is_optimal = scores.max(axis=1) <= 1 + 1e-9
+        is_optimal = (scores.max(axis=1) <= 1 + 1e-9) & (not is_rough)
         accepted = len(batch) if is_optimal.all() else int(is_optimal.argmin())
         for solution, coef, gradient in zip(solutions[:accepted], full, gradients, strict=False):
-            step = None
-            if solution.last_step is not None:
-                step = np.zeros(objective.size)
-                step[entries] = solution.last_step
-            yield replace(solution, coef=coef, last_step=step, witnesses=[Point(coef, start.loss, gradient)])
+            if (step := solution.last_step) is not None:
+                solution.last_step = np.zeros(objective.size)
+                solution.last_step[entries] = step
+            solution.coef, solution.witnesses = coef, [Point(coef, start.loss, gradient)]
+            yield solution
         done, weakest, resume = done + accepted, batch[-1], min(accepted, len(batch) - 1)
-        coef, batch = full[resume], strengths[done : done + _BATCH]
-        if batch:
-            # Gradients shrink nearly in step with the penalty, so pressure grows more slowly than it falls.
-            score = scores[resume:].max(axis=0) * np.sqrt(weakest / batch[-1])
+        coef, score = full[resume], scores[resume:].max(axis=0)
 
 
-def _best(score: Array, n_active: int) -> Array:
+def _best(score: Array, room: int) -> Array:
     """The columns that must be there, and the likeliest of those near their threshold."""
-    candidates, required = np.flatnonzero(score > 0.9), int(np.isinf(score).sum())
+    candidates, required = np.flatnonzero(score > _NEAR), int(np.isinf(score).sum())
     objecting = int((score > 1).sum()) - required
-    count = required + min(max(int((_GROWTH * len(score)) ** 0.5), n_active // 2), 2 * objecting + 20)
+    count = required + min(room, 2 * objecting + 20)
     if len(candidates) > count:
         candidates = np.sort(candidates[np.argpartition(-score[candidates], count)[:count]])
     return candidates
 
 
 def _with_their_groups(columns: Array, penalty: Penalty, outputs: int) -> Array:
+    """The members of each group come side by side."""
     assert penalty.kinks is not None
     if (groups := penalty.kinks.groups) is None:
         return columns
     label, in_group = groups.label[:-outputs:outputs], penalty.kinks.in_group()[:-outputs:outputs]
-    return np.union1d(columns, np.flatnonzero(in_group & np.isin(label, label[columns])))
+    columns = np.union1d(columns, np.flatnonzero(in_group & np.isin(label, label[columns])))
+    return columns[np.argsort(label[columns], kind="stable")]
