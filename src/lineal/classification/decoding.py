@@ -1,23 +1,18 @@
 """From the answers of binary problems to a class. This needs no scikit-learn."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lineal.classification.coupling import Coupling
 from lineal.losses.links import IDENTITY, Link, Logit, Softmax
-from lineal.model import LinearModel
+from lineal.model import LinearModel, Step
 from lineal.runtime.arrays import Array
 from lineal.runtime.elementwise import exp
 from lineal.runtime.jit import kernel
-from lineal.runtime.threads import own_threads, parallel_map, spans
 
 DECODINGS = ("probability", "vote", "hamming", "euclidean", "loss")
 _CERTAIN = 1e-16  # What a probability of zero is taken to be.
-_CHUNK_ENTRIES = 200_000
-
-Step = Callable[[Array], Array]
 
 
 class Decoder(NamedTuple):
@@ -78,20 +73,14 @@ class Decoder(NamedTuple):
 
 
 def through(model: LinearModel, X: Any, step: Step) -> Array:
-    """Encode X once, and apply `step` to the log odds of all problems, a piece of the rows at a time."""
-    new = model.read(X)
-    encoded, coef = new.encoded, np.ascontiguousarray(model.coef).reshape(len(model.coef), -1)
+    """Encode X once, and apply `step` to the log odds of all problems."""
 
-    def piece(span: tuple[int, int]) -> Array:
-        eta = encoded.block(*span).times(coef)
-        if not np.isfinite(eta[:, 0].sum()):
-            encoded.check_finite(model.schema.coefficient_names)
-        eta += model.intercept
-        return step(_linked_log_odds(model.link, eta))
+    def decode(eta: Array) -> Array:
+        return step(
+            np.ascontiguousarray(_linked_log_odds(model.link, eta[:, None] if eta.ndim == 1 else eta))
+        )
 
-    with own_threads():
-        pieces = parallel_map(piece, spans(encoded.n_rows, max(64, _CHUNK_ENTRIES // coef.shape[1])))
-    return new.spread(np.concatenate(pieces))
+    return model.apply(X, decode)
 
 
 def log_odds(positive: Array, negative: Array) -> Array:

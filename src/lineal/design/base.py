@@ -74,6 +74,11 @@ class Design(ABC):
         crosses, diagonals = zip(*(self.gram(np.ascontiguousarray(w), skip) for w in weights.T), strict=True)
         return np.stack(crosses), np.stack(diagonals)
 
+    def unshifted_arrays(self) -> tuple[Array, Array, Array]:
+        """The starts of the rows, the columns and the values of `unshifted`."""
+        matrix = self.unshifted()
+        return matrix.indptr, matrix.indices, matrix.data
+
     def entry_sums(self) -> tuple[Array, Array]:
         """By column: of the entries' squares, and of their magnitudes. Shifted columns may hold anything."""
         entries = abs(self.unshifted())

@@ -136,11 +136,14 @@ class Dense(Design):
     def unshifted(self) -> Any:
         from scipy.sparse import csr_array
 
+        return csr_array(self.unshifted_arrays()[::-1], shape=(self.n_rows, self.n_columns))
+
+    def unshifted_arrays(self) -> tuple[Array, Array, Array]:
         values = np.empty((self.n_rows, self.n_columns))
         values[:, :-1], values[:, -1] = self._rows, self.constant
         columns = np.tile(np.arange(self.n_columns, dtype=np.int32), self.n_rows)
         starts = np.arange(0, values.size + 1, self.n_columns, dtype=np.int32)
-        return csr_array((values.ravel(), columns, starts), shape=values.shape)
+        return starts, columns, values.ravel()
 
     def tile(self, factors: Array, start: int = 0) -> Array:
         """Rows from `start` on as float64, shifted, with the constant, each times its factor."""

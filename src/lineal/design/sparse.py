@@ -212,6 +212,9 @@ def _column_moments(
 ) -> None:
     for i in range(len(weights)):
         weight, entries = weights[i], range(np.uint64(starts[i]), np.uint64(starts[i + 1]))
+        for ahead in range(np.int64(starts[i]) + _AHEAD, np.int64(starts[i + 1]) + _AHEAD, 8):
+            prefetch(columns, ahead)
+            prefetch(data, ahead)
         is_sorted = True
         for entry in range(np.uint64(starts[i] + 1), np.uint64(starts[i + 1])):
             is_sorted &= columns[entry] > columns[entry - np.uint64(1)]

@@ -8,7 +8,7 @@ import numpy as np
 from lineal.design.base import Design
 from lineal.design.dense import Dense
 from lineal.runtime.arrays import Array, frozen
-from lineal.runtime.elementwise import add_four
+from lineal.runtime.elementwise import add_four, prefetch
 from lineal.runtime.jit import kernel
 from lineal.runtime.threads import parallel_map, spans
 
@@ -106,7 +106,8 @@ class Table(Design):
             return self.rmatvec(weights)[:, None] * self.constant, diagonal
         skipped = int(np.searchsorted(np.cumsum([0, *self.factor_widths]), skip))
         kept, n_numbers = levels - skip, self._numbers.n_columns
-        pairs, with_numbers = np.zeros((levels + 1, kept + 1)), np.zeros((levels + 1, -(-n_numbers // 4) * 4))
+        cross = np.zeros((self.n_columns, self.n_columns - skip))  # The numbers overwrite the spare slots.
+        with_numbers = np.zeros((levels + 1, -(-n_numbers // 4) * 4))
         among_numbers = np.zeros((n_numbers, n_numbers))
         for start, stop in spans(self.n_rows, _TILE_ROWS):
             part, roots, tile = (
@@ -118,12 +119,10 @@ class Table(Design):
             rows[:] = self._numbers.tile(roots, start)
             among_numbers += np.dot(rows.T, rows)
             _add_numbers(self._codes, self._values, self._start + start, roots, tile, n_numbers, with_numbers)
-            _add_pairs(self._codes, self._values, self._start + start, skipped, skip, part, pairs)
+            _add_pairs(self._codes, self._values, self._start + start, skipped, skip, part, cross)
         is_counted = self._values is None and self.constant
         squares = with_numbers[:levels, n_numbers - 1] if is_counted else self._level_squares(weights)
-        cross = np.empty((self.n_columns, self.n_columns - skip))
-        cross[:skip, :kept] = pairs[:skip, :kept]
-        np.add(pairs[skip:levels, :kept], pairs[skip:levels, :kept].T, out=cross[skip:levels, :kept])
+        cross[skip:levels, :kept] += cross[skip:levels, :kept].T
         np.fill_diagonal(cross[skip:levels, :kept], squares[skip:])
         cross[:levels, kept:] = with_numbers[:levels, :n_numbers]
         cross[levels:, :kept] = cross[skip:levels, kept:].T
@@ -219,9 +218,15 @@ def _add_pairs(
     codes: Array, values: Array | None, start: int, skipped: int, skip: int, weights: Array, out: Array
 ) -> None:
     """Each pair of factors once, leaving out pairs among the first `skipped`."""
+    flat, width = out.ravel(), np.uint64(out.shape[1])
     for f in range(len(codes)):
-        for g in range(max(f + 1, skipped), len(codes)):
-            first, second = codes[f, start:], codes[g, start:]
-            for i in range(len(weights)):
-                entry = 1.0 if values is None else values[f, start + i] * values[g, start + i]
-                out[first[i], np.uint64(second[i] - skip)] += weights[i] * entry
+        others = range(np.uint64(max(f + 1, skipped)), np.uint64(len(codes)))
+        for i in range(len(weights) if len(others) else 0):
+            row, later = np.uint64(start + i), np.uint64(start + min(i + 16, len(weights) - 1))
+            first, weight = codes[f, row] * width - np.uint64(skip), weights[i]
+            weight *= 1.0 if values is None else values[f, row]
+            if f < skipped:  # A long factor's rows are far apart in memory.
+                for g in others:
+                    prefetch(flat, np.int64(codes[f, later] * width + codes[g, later]) - skip)
+            for g in others:  # Innermost: in sorted rows, updates to one slot are then further apart.
+                flat[first + codes[g, row]] += weight * (1.0 if values is None else values[g, row])

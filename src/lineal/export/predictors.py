@@ -8,7 +8,7 @@ import numpy as np
 from lineal.classification import decisions
 from lineal.classification.decoding import Decoder, Step, log_odds, through
 from lineal.losses.links import IDENTITY, Logit
-from lineal.model import LinearModel, choose_labels
+from lineal.model import LinearModel, choose_labels, labels_at
 from lineal.runtime.arrays import Array
 
 
@@ -41,19 +41,12 @@ class Classifier:
         return self.model.link in (Logit(), IDENTITY)
 
     def predict(self, X: Any) -> Array:
-        eta = self.model.linear_predictor(X)
-        if self.label_dtype is not None:
-            return _indicators(np.where(np.isnan(eta), np.nan, eta > 0), self.label_dtype)
-        if eta.ndim == 2:
-            return choose_labels(self.classes, eta.argmax(axis=1), eta)
-        is_second = eta > 0 if self.gives_log_odds else self.model.link.inverse(eta) > 0.5
-        return choose_labels(self.classes, is_second.view(np.uint8), eta)
+        if self.label_dtype is None:
+            return self.model.labels(X, self.classes)
+        return _indicators(self.model.apply(X, lambda eta: eta > 0), self.label_dtype)
 
     def predict_proba(self, X: Any) -> Array:
-        eta, link = self.model.linear_predictor(X), self.model.link
-        if eta.ndim == 2:
-            return link.inverse(eta)
-        return np.column_stack([link.complement(eta), link.inverse(eta)])
+        return self.model.probabilities(X)
 
 
 @dataclass(frozen=True)
@@ -84,7 +77,7 @@ class Reduced:
         choices = self._apply(X, self.decoder.choices)
         if self.label_dtype is not None:
             return _indicators(choices, self.label_dtype)
-        return choose_labels(self.classes, np.nan_to_num(choices).astype(np.intp), choices)
+        return labels_at(self.classes, choices)
 
     def predict_proba(self, X: Any) -> Array:
         return self._apply(X, self.decoder.probabilities)

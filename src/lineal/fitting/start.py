@@ -52,7 +52,10 @@ def null_model(objective: Objective) -> tuple[Array, float]:
     ):  # A Gaussian mean may be outside the link's range.
         eta = np.atleast_1d(loss.link.link(np.maximum(guess, 1e-300) if len(guess) > 1 else guess)) - offset
         for lift in _lifts(objective):
-            value = _constant_loss(objective, eta + lift)
+            if loss.n_outputs > 1 and not objective.source.has_offset:  # The shares are all that it takes.
+                value = -objective.source.total_weight * np.dot(guess, np.log(np.maximum(guess, 1e-300)))
+            else:
+                value = _constant_loss(objective, eta + lift)
             if np.isfinite(value + eta.sum()):
                 coef[-len(eta) :] = eta + lift
                 return coef, value

@@ -17,10 +17,8 @@ def exact_correlation(source: Source, coef: Array) -> Array:
     """With one column per target, as `coef` has."""
 
     def task(block: Block) -> tuple[_Doubled]:
-        matrix, count = block.design.unshifted(), block.design.n_rows
-        rows = [
-            frozen(a) for a in (matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data)
-        ]
+        (starts, columns, data), count = block.design.unshifted_arrays(), block.design.n_rows
+        rows = [frozen(each) for each in (starts.astype(np.int64), columns.astype(np.int64), data)]
         weights = np.ones(count) if block.weights is None else block.weights.copy()
         offset = np.zeros(count) if block.offset is None else block.offset.copy()
         high, low = np.zeros(coef.shape[::-1]), np.zeros(coef.shape[::-1])

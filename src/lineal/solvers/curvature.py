@@ -7,6 +7,7 @@ import numpy as np
 
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
+from lineal.runtime.devices import portable
 from lineal.runtime.errors import NonFiniteError
 from lineal.solvers.class_blocks import ClassBlocks, ClassSolver
 from lineal.solvers.factor import Factor
@@ -76,7 +77,7 @@ class Curvature:
         if self._entry_sizes is None:
             source = self._objective.source
             squares, sums = source.reduce(
-                lambda block: block.design.entry_sums(), 2 * source.design.n_columns
+                portable(lambda block: block.design.entry_sums()), 2 * source.design.n_columns
             )
             sizes = np.where((sums > 0) & (source.design.shift == 0), squares / sums, 0.0)
             sizes[-1] = 0

@@ -89,7 +89,10 @@ class Objective:
 
         count = outputs if first is None else len(first)
         size = count * design.n_columns * (design.n_columns - skip)
-        cross, leading = self.source.reduce(task, size, count * design.gram_cost(skip))
+        if outputs > 1 and not (self.source.has_offset or coef[:-outputs].any()):
+            cross, leading = self._constant_grams(coef, skip, first, second)
+        else:
+            cross, leading = self.source.reduce(task, size, count * design.gram_cost(skip))
         if outputs == 1:
             return [Hessian(cross, leading, is_diagonal(self.source, skip), self._product(coef))]
         if not coupled:
@@ -105,6 +108,18 @@ class Objective:
         gauge[:-1] *= symmetric
         blocks[columns, :, columns, :] += gauge[:, None, None]
         return [Hessian(blocks.reshape(self.size, -1), np.empty(0), True, self._product(coef, gauge))]
+
+    def _constant_grams(
+        self, coef: Array, skip: int, first: Array | None, second: Array | None
+    ) -> tuple[Array, Array]:
+        """Where fits start, all rows have the same probabilities, and one Gram matrix serves all classes."""
+        design = self.source.design
+        shares = self.loss.link.inverse(design.constant * coef[None, -self.n_outputs :])[0]
+        products = shares * (1 - shares) if first is None else shares[first] * shares[second]
+        task = portable(lambda block: block.design.gram(block.weights, skip))
+        size = design.n_columns * (design.n_columns - skip)
+        cross, leading = self.source.reduce(task, size, design.gram_cost(skip))
+        return np.multiply.outer(products, cross), np.multiply.outer(products, leading)
 
     def _curvature(self, coef: Array) -> Callable[[Block], Array]:
         loss, shaped = self.loss, self.shaped(coef)
