@@ -8,7 +8,7 @@ from scipy.special import expit, logsumexp, softmax
 
 import lineal
 from lineal.design.sparse import Sparse
-from lineal.fitting import iteration
+from lineal.fitting import costs, iteration, minimum_norm
 from lineal.losses.softmax import cross_entropy
 
 
@@ -83,3 +83,53 @@ def test_class_diagonals_add_up_repeated_entries():
     sums, squares = Sparse(matrix, np.zeros(4), 1.0).block(1, 3).grams(weights[1:], skip=3)
     assert squares == pytest.approx(weights[1:].T @ dense[1:] ** 2)
     assert sums[:, :3, 0] == pytest.approx(weights[1:].T @ dense[1:])
+
+
+@pytest.fixture
+def small_limits(monkeypatch):
+    monkeypatch.setattr(costs, "MAX_FACTORED", 20)
+    monkeypatch.setattr(minimum_norm, "_MAX_SUSPECTS", 15)
+
+
+def least_norm(X, y):
+    return np.linalg.pinv(X - X.mean(axis=0), rcond=1e-11) @ (y - y.mean())
+
+
+@pytest.mark.parametrize(("n_rows", "n_twins"), [(400, 0), (400, 2), (400, 25), (40, 2)])
+def test_least_norm_without_a_factorisation(small_limits, n_rows, n_twins):
+    random = np.random.default_rng(4)
+    X = random.poisson(0.4, (n_rows, 60)) * random.uniform(0.3, 3, 60)
+    X = np.column_stack([X, X[:, :n_twins] * random.uniform(2, 9, n_twins) + 1, np.full(n_rows, 3.0)])
+    y = X @ random.normal(size=X.shape[1]) + random.normal(size=n_rows)
+    with pytest.warns(lineal.CollinearityWarning):
+        model = lineal.LinearRegression().fit(sparse.csr_array(X), y)
+    expected = least_norm(X, y)
+    assert model.coef_ == pytest.approx(expected, abs=1e-5)
+    assert model.predict(X) == pytest.approx((X - X.mean(axis=0)) @ expected + y.mean(), abs=1e-5)
+    collinear = [*range(n_twins), *range(60, X.shape[1])] if n_rows > 60 else range(X.shape[1])
+    assert model.aliased_ == [model.coef_names_[index] for index in collinear]
+
+
+def test_least_norm_never_costs_the_fit_a_column_of_small_units(small_limits):
+    random = np.random.default_rng(5)
+    X = random.normal(size=(300, 30))
+    y = X.sum(axis=1) + random.normal(size=300)
+    twins = np.hstack([X, 2 * X]) * np.tile(10.0 ** random.integers(-8, 8, 30), 2)
+    with pytest.warns(lineal.CollinearityWarning):
+        model = lineal.LinearRegression().fit(twins, y)
+    assert model.predict(twins) == pytest.approx((X - X.mean(axis=0)) @ least_norm(X, y) + y.mean(), abs=1e-5)
+
+
+def test_collinear_columns_of_many_classes_are_named(small_limits):
+    random = np.random.default_rng(6)
+    X, y = random.normal(size=(900, 5)), random.integers(6, size=900)
+    with pytest.warns(lineal.CollinearityWarning):
+        model = lineal.LogisticRegression(C=np.inf).fit(np.column_stack([X, 3 * X[:, 0]]), y)
+    assert model.aliased_ == model.coef_names_[::5]
+    assert model.coef_[:, 5] == pytest.approx(3 * model.coef_[:, 0])
+
+
+def test_a_fit_too_large_for_memory_is_refused_with_its_size():
+    X = sparse.eye_array(30_000, 3_000_000, format="csr")
+    with pytest.raises(MemoryError, match=r"30,000,000,000 coefficients would take about 9,600\.\d GB"):
+        lineal.LogisticRegression().fit(X, np.arange(30_000) // 3)

@@ -14,6 +14,7 @@ from lineal.fitting.row_space import RowSpace
 from lineal.fitting.settings import Settings
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array, scale_rows
+from lineal.runtime.memory import check_memory
 from lineal.solvers.factor import Factor
 from lineal.solvers.least_squares import Moments, residuals, target
 from lineal.sources.base import Block, Source
@@ -45,6 +46,8 @@ class LeaveOneOut:
         As in scikit-learn, a row's error is multiplied by its weight, and the mean is over rows.
         """
         source = self._source
+        count = source.n_rows * len(strengths) * source.n_targets
+        check_memory(16 * count * keep_residuals, f"Keeping {count:,} errors", "Unset store_cv_results.")
         fits = self._by_factor(strengths) if self._moments.gram.skip else self._by_eigenvectors(strengths)
 
         def task(block: Block) -> tuple[Array, Array, list[Array]]:
@@ -59,7 +62,7 @@ class LeaveOneOut:
         total, total_square, parts = (
             task(source.load())
             if self._interpolates
-            else source.reduce(task, row_cost=2 * source.design.gram_cost())
+            else source.reduce(task, row_cost=2 * source.design.gram_cost() + 4 * count / source.n_rows)
         )
         mean = total / source.n_rows
         variance = np.maximum(total_square / source.n_rows - mean**2, 0) / max(1, source.n_rows - 1)

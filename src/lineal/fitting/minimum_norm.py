@@ -8,8 +8,11 @@ from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
 from lineal.solvers.factor import Factor
 from lineal.solvers.least_squares import Moments
+from lineal.solvers.null_space import NullSpace
 from lineal.solvers.solution import Solution
 from lineal.sources.base import Source
+
+_MAX_SUSPECTS = 2000  # Up to here, a factorisation takes no longer than a search without one.
 
 
 def finish(solution: Solution, source: Source, bounds: Penalty | None = None) -> Solution:
@@ -65,3 +68,35 @@ def flat_directions(source: Source, penalty: Penalty, moments: Moments | None) -
     directions = np.zeros((len(is_free), null.shape[1]))
     directions[is_free] = null
     return directions
+
+
+def finish_unfactored(solution: Solution, source: Source, penalty: Penalty) -> Solution:
+    """The same for a finished fit with a smooth penalty, if its Hessian was too large to factorise.
+
+    The collinear columns are usually few, and then they alone are factorised.
+    """
+    columns, aliased = np.flatnonzero(penalty.ridge[:-1] == 0), np.zeros(len(penalty.ridge), bool)
+
+    def among(columns: Array) -> tuple[Source, Array]:
+        chosen = source if len(columns) == len(aliased) - 1 else source.select(columns)
+        return chosen, np.append(columns, -1)
+
+    part, entries = among(columns)
+    space = NullSpace(part)
+    solution.coef[entries] -= space.with_intercept(solution.coef[columns] * space.is_constant[:, None])
+    aliased[columns[space.is_constant]], is_suspect = True, ~space.is_constant
+    if _MAX_SUSPECTS < np.count_nonzero(is_suspect) < source.n_rows:
+        is_suspect &= found if (found := space.collinear()) is not None else False
+    if len(columns := columns[is_suspect]):
+        part, entries = among(columns)
+        coef = solution.coef[entries]
+        if len(columns) <= min(_MAX_SUSPECTS, source.n_rows - 1):
+            null = flat_directions(part, penalty.take(entries), None)
+            exact = finish(Solution(coef, null=null), part)
+            coef, aliased[entries] = exact.coef, False if exact.aliased is None else exact.aliased
+        else:
+            space, aliased[columns] = NullSpace(part), True
+            coef -= space.with_intercept(np.column_stack([space.project(each) for each in coef[:-1].T]))
+        solution.coef[entries] = coef
+    solution.aliased = aliased
+    return solution

@@ -10,7 +10,7 @@ import numpy as np
 
 from lineal.fitting import costs
 from lineal.fitting.iteration import Iteration
-from lineal.fitting.minimum_norm import finish, flat_directions
+from lineal.fitting.minimum_norm import finish, finish_unfactored, flat_directions
 from lineal.fitting.row_space import RowSpace
 from lineal.fitting.settings import Settings
 from lineal.fitting.small import small_path
@@ -18,11 +18,14 @@ from lineal.fitting.start import response_mean
 from lineal.losses.loss import BarrierLoss, Loss
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
+from lineal.runtime.memory import check_memory
 from lineal.solvers.gram_lasso import TallLasso
 from lineal.solvers.least_squares import Moments, least_squares, least_squares_by_qr
 from lineal.solvers.objective import Objective
 from lineal.solvers.solution import Solution
 from lineal.sources.base import Source
+
+_VECTORS = 40  # As long as the coefficients: about what an iterative solver holds at once.
 
 
 def solve_path(
@@ -39,6 +42,9 @@ def solve_path(
     `start` and the solutions have a row per column of the design and a column per output or target.
     `moments` are those of `source`, if the caller has them as `moments_skip` says.
     """
+    size = source.design.n_columns * (_VECTORS * loss.n_outputs + 3 * source.n_targets)
+    count = (source.design.n_columns - 1) * loss.n_outputs * source.n_targets
+    check_memory(8 * size, f"Fitting {count:,} coefficients", "Use fewer columns, classes or targets.")
     route = _Route(source, loss, penalty, settings, moments)
     positive = [strength for strength in strengths if strength > 0]
     for solution in route.solve(positive, start) if positive else ():
@@ -154,7 +160,15 @@ class _Route:
             for solution in self._iterate(moments, strengths, start):
                 if null is not None:
                     solution.null = null
-                yield finish(solution, source, penalty)
+                solution = finish(solution, source, penalty)
+                yield finish_unfactored(solution, source, penalty) if self._hides_rank() else solution
+
+    def _hides_rank(self) -> bool:
+        """Whether some slopes have no penalty, and yet no solver factorises their Hessian."""
+        design, penalty, outputs = self.source.design, self.penalty, self.loss.n_outputs
+        if penalty.kinks is not None or penalty.tikhonov is not None or penalty.ridge[:-1].all():
+            return False
+        return not costs.can_factor(design, costs.exact_skip(design, penalty) if outputs == 1 else 0, outputs)
 
     def _iterate(
         self, moments: Moments | None, strengths: list[float], start: Array | None

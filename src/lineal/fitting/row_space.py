@@ -13,6 +13,7 @@ from lineal.design.dense import Dense
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array, scale_rows
 from lineal.runtime.errors import NonFiniteError
+from lineal.runtime.memory import check_memory
 from lineal.runtime.threads import parallel_sum, spans
 from lineal.solvers.solution import Solution
 from lineal.sources.base import Source
@@ -40,6 +41,7 @@ class RowSpace:
             is_kept |= design.shift[:-1] != 0
         self._kept, self._inverse_metric = np.flatnonzero(is_kept), np.where(is_kept, 0.0, 1 / metric)
 
+        check_memory(48 * n_rows**2, f"The products of {n_rows:,} rows with each other", "Use fewer rows.")
         gram = design.row_gram(self._inverse_metric)
         self._norms = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
         gram /= np.outer(self._norms, self._norms)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from lineal.runtime.arrays import Array, scale_rows
+from lineal.runtime.memory import check_memory
 from lineal.runtime.threads import parallel_sum, spans
 from lineal.solvers.hessian import Hessian
 from lineal.solvers.rank import reveal_rank
@@ -23,6 +24,8 @@ class Factor:
 
     def __init__(self, hessian: Hessian, shift: Array | None = None, damping: float = 0.0) -> None:
         self._skip, self._is_complete = hessian.skip, hessian.is_complete
+        side = hessian.cross.shape[1]
+        check_memory(24 * side**2, f"Factorising a matrix of {side:,} columns", "Use fewer columns.")
         self._coupling, trailing = hessian.cross[: self._skip], hessian.cross[self._skip :]
         self._basis: Array | None = None
         self.null: Array | None = None

@@ -8,7 +8,8 @@ import numpy as np
 from lineal.design.base import Design
 from lineal.design.dense import Dense
 from lineal.runtime.arrays import Array, frozen
-from lineal.runtime.threads import parallel_sum, spans, stop_if_cancelled
+from lineal.runtime.memory import check_memory
+from lineal.runtime.threads import parallel_sum, spans, stop_if_cancelled, thread_count
 from lineal.sources.base import Block, Task
 from lineal.sources.subsets import Dealt, Subset
 
@@ -68,6 +69,8 @@ class MemorySource:
             size = max(size, min(1024, self.n_rows / 2))  # Matrix products need tall blocks.
         if self.design.is_dense and self.design.n_columns > 4096:
             size = max(size, 120)  # A block's result is as large as one of these rows.
+        n_results = 2 + min(thread_count(), self.n_rows / size) if result_size > 1_000_000 else 0
+        check_memory(8 * result_size * n_results, "The sums over the rows", "Use fewer columns or threads.")
         if self.n_rows <= size:
             stop_if_cancelled()
             return list(task(self.load()))
