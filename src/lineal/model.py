@@ -9,6 +9,7 @@ import numpy as np
 from lineal.losses.links import IDENTITY, Link, Logit
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import counted
+from lineal.runtime.memory import check_memory
 from lineal.runtime.threads import own_threads, parallel_map, spans
 from lineal.runtime.totals import warn_counted
 from lineal.schema.arrays import is_sparse
@@ -117,6 +118,7 @@ class LinearModel(NamedTuple):
         with own_threads():
             product = product_by_span(encoded, self.coef)
             first = piece(0, 2)
+            check_memory(n_rows * first[0].nbytes, f"The answers for {n_rows:,} rows", "Predict in parts.")
             result = np.empty((n_rows, *first.shape[1:]), first.dtype)
             parallel_map(fill, spans(n_rows, size))
         return result
