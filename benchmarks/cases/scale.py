@@ -67,7 +67,7 @@ def dask_logistic(setting: Setting) -> Case:
                     dask.from_delayed(client.scatter(chunk, workers=worker), chunk.shape, chunk.dtype)
                     for chunk, worker in zip(np.array_split(each, 16), sorted(client.nthreads()) * 8, strict=True)
                 ]
-            ).persist()
+            ).map_blocks(np.copy).persist()
             for each in (X, y)
         ]
         load("distributed").wait(arrays)

@@ -109,7 +109,10 @@ def encode(
         response, offset = each
         rows = response.rows
         bare = Rows(None, rows.n_rows, rows.kept, rows.weights)
-        return EncodedPart(bare, rows.encoded(schema, unseen), response.y, offset)
+        part = rows.encoded(schema, unseen)
+        if isinstance(part.numbers, np.ndarray) and not part.numbers.flags.aligned:
+            part = part._replace(numbers=part.numbers.copy("K"))  # It came over a network. Else each pass copies.
+        return EncodedPart(bare, part, response.y, offset)
 
     stored = _responded(reader, scanned).map(encoded).keep()
     problem, rows = Problem.of_parts(stored, schema, intercept), scanned.response.rows
