@@ -2,7 +2,7 @@
 
 import gc
 import os
-import threading
+import signal
 import warnings
 from itertools import pairwise
 
@@ -311,7 +311,7 @@ def test_a_cluster_survives_the_loss_of_a_worker(table, monkeypatch):
     from lineal.sources.parted import PartedSource
 
     formula, options = MODELS["poisson"]
-    passes, reduce = [], PartedSource.reduce
+    passes, victims, reduce = [], [], PartedSource.reduce
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster,
         Client(cluster) as client,
@@ -321,18 +321,27 @@ def test_a_cluster_survives_the_loss_of_a_worker(table, monkeypatch):
         def reduce_and_kill(source, *arguments, **more):
             passes.append(client.has_what())
             if len(passes) == 3:
-                victim = max(workers, key=lambda address: len(passes[-1][address]))
-                nanny = next(each for each in cluster.workers.values() if each.worker_address == victim)
-                nanny.auto_restart = False
-                threading.Timer(0.01, os.kill, (workers[victim], 9)).start()
+                victims.append(max(workers, key=lambda address: len(passes[-1][address])))
+                os.kill(workers[victims[0]], signal.SIGKILL)
             return reduce(source, *arguments, **more)
 
         monkeypatch.setattr(PartedSource, "reduce", reduce_and_kill)
         model = lineal.fit(formula, in_parts(table), **options)
         assert len(passes) > 4
-        assert any(passes[2].values())
-        assert set(client.run(os.getpid).values()) != set(workers.values())
+        assert passes[2][victims[0]]  # It held parts.
+        assert victims[0] not in client.nthreads()
     gc.collect()
     expected = lineal.fit(formula, table, **options)
     for column in ("estimate", "std_error"):
         close(model.summary().coefficients[column], expected.summary().coefficients[column])
+
+
+def test_files_are_read_as_in_training_and_warn_once(tmp_path, monkeypatch):
+    model = lineal.fit("y ~ code", {"y": [1.0, 2.0, 4.0, 4.0], "code": ["007", "12", "x", "x"]})
+    (tmp_path / "new.csv").write_text("code,id\n" + "007,1\n12,2\n5,3\n" * 40)
+    monkeypatch.setattr(file_parts, "SMALL_BYTES", 0)
+    monkeypatch.setattr(file_parts, "PIECE_BYTES", 200)
+    with pytest.warns(LinealWarning, match="in 40 rows") as caught:
+        predicted = model.predict(tmp_path / "new.csv")
+    assert len(caught) == 1
+    close(predicted, [1, 2, 2.75] * 40)

@@ -276,7 +276,11 @@ def test_columns_are_read_as_they_were_in_training():
     content = b"Zip Code,x,kind,flag\n12,007,STREET,1\n7.0,1,NA,0\n007,2,new,1\n"
     types = {"zip_code": ("007", "7", "12"), "x": "numbers", "kind": ("street", "NA"), "flag": "numbers"}
     table = Table(io.BytesIO(content), ReadOptions())
-    assert table.typed_as(types).collect().rows() == [("12", 7, "street", 1), ("7", 1, "NA", 0), ("007", 2, "new", 1)]
+    assert table.typed_as(types).collect().rows() == [
+        ("12", 7, "street", 1),
+        ("7", 1, "NA", 0),
+        ("007", 2, "new", 1),
+    ]
     assert next(table.cells()).row(0) == ("12", "007", "STREET", "1")
 
 

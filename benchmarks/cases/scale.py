@@ -28,7 +28,10 @@ def write_policies(folder: Path, n_rows: int, seed: int) -> None:
         X[1:] += 0.5 * X[:-1]
         region = random.integers(200, size=X.shape[1])
         columns = {f"x{index}": values for index, values in enumerate(X)}
-        columns |= {"region": regions[region], "claims": random.poisson(np.exp(slopes @ X + effects[region] - 1))}
+        columns |= {
+            "region": regions[region],
+            "claims": random.poisson(np.exp(slopes @ X + effects[region] - 1)),
+        }
         load("polars").DataFrame(columns).write_parquet(folder / f"{start:012}.parquet")
 
 
@@ -65,9 +68,13 @@ def dask_logistic(setting: Setting) -> Case:
             dask.concatenate(
                 [
                     dask.from_delayed(client.scatter(chunk, workers=worker), chunk.shape, chunk.dtype)
-                    for chunk, worker in zip(np.array_split(each, 16), sorted(client.nthreads()) * 8, strict=True)
+                    for chunk, worker in zip(
+                        np.array_split(each, 16), sorted(client.nthreads()) * 8, strict=True
+                    )
                 ]
-            ).map_blocks(np.copy).persist()
+            )
+            .map_blocks(np.copy)
+            .persist()
             for each in (X, y)
         ]
         load("distributed").wait(arrays)

@@ -11,6 +11,7 @@ from lineal.fitting.partitioning import NeedsAllRows, in_step
 from lineal.fitting.rows import read_later_rows, unless_no_rows
 from lineal.losses.families import Tweedie
 from lineal.runtime.arrays import Array, scale_rows
+from lineal.runtime.totals import Totals
 from lineal.sources.partitioned import Partitioned
 
 
@@ -23,10 +24,17 @@ def predictions(
     def predict(part: list[Any]) -> Array:
         return np.asarray(method(estimator, part[0], **dict(zip(names, part[1:], strict=True))))
 
-    parts: Any = in_step(X, list(per_row.values())).map(predict)
+    def counted(part: list[Any]) -> Array:
+        with totals.piece():
+            return predict(part)
+
+    parts: Any = in_step(X, list(per_row.values()))
     if is_lazy:
-        return parts.to_array(empty, X.sizes if X.knows_sizes else None)
-    return np.concatenate([part for part in parts.gather(np.asarray) if part is not None] or [empty])
+        return parts.map(predict).to_array(empty, X.sizes if X.knows_sizes else None)
+    totals = Totals()
+    found = [each for each in parts.gather(counted) if each is not None]
+    totals.warn()
+    return np.concatenate(found or [empty])
 
 
 def _no_predictions(estimator: Any, name: str) -> Array:

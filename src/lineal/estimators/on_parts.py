@@ -32,7 +32,8 @@ def call_on_parts(
     if core is None or "X" not in call.arguments:  # Another library's estimator has its own ways.
         return method(estimator, *arguments, **options)
     given = call.arguments["X"]
-    X = call.arguments["X"] = opened(given, _words(core, name, holders))
+    types = None if name == "fit" else _column_types(estimator)
+    X = call.arguments["X"] = opened(given, _words(core, name, holders), types=types)
     if not isinstance(X, Partitioned):
         return method(*call.args, **call.kwargs)
     per_row: dict[str, Any] = {}
@@ -76,6 +77,11 @@ def _core(estimator: Any) -> Any:
         if hasattr(estimator, "_shares_encoding") and not estimator._shares_encoding():
             return None
     return estimator if hasattr(estimator, "_prepare") else None
+
+
+def _column_types(estimator: Any) -> dict[str, Any] | None:
+    model = getattr(getattr(estimator, "estimator_", estimator), "model_", None)  # None before partial_fit.
+    return None if model is None or not model.schema.has_names else model.column_types()
 
 
 def _is_per_row(value: Any) -> bool:

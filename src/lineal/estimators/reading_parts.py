@@ -111,7 +111,9 @@ def encode(
         bare = Rows(None, rows.n_rows, rows.kept, rows.weights)
         part = rows.encoded(schema, unseen)
         if isinstance(part.numbers, np.ndarray) and not part.numbers.flags.aligned:
-            part = part._replace(numbers=part.numbers.copy("K"))  # It came over a network. Else each pass copies.
+            part = part._replace(
+                numbers=part.numbers.copy("K")
+            )  # It came over a network. Else each pass copies.
         return EncodedPart(bare, part, response.y, offset)
 
     stored = _responded(reader, scanned).map(encoded).keep()

@@ -5,18 +5,23 @@ import numpy as np
 from lineal.fitting.problem import Problem
 from lineal.losses.loss import Loss
 from lineal.runtime.arrays import Array, scale_rows
+from lineal.runtime.devices import is_foreign, namespace, portable
 from lineal.runtime.threads import spans
 from lineal.sources.base import Block, Source
 
 
 def mean_deviance(test: Source, loss: Loss, coefs: Array) -> Array:
     """`coefs` are the design's, by strength, column and output."""
+    outputs = coefs.shape[2]
 
+    @portable
     def task(block: Block) -> tuple[Array]:
         totals = []
-        for first, last in spans(len(coefs), max(1, 32 // coefs.shape[2])):
-            etas = np.asfortranarray(block.design.matvec(np.hstack(list(coefs[first:last]))))
-            totals += [_deviance(block, loss, eta) for eta in np.hsplit(etas, last - first)]
+        for first, last in spans(len(coefs), max(1, 32 // outputs)):
+            etas = block.design.matvec(np.hstack(list(coefs[first:last])))
+            etas = etas if is_foreign(etas) else np.asfortranarray(etas)
+            starts = range(0, etas.shape[1], outputs)
+            totals += [_deviance(block, loss, etas[:, start : start + outputs]) for start in starts]
         return (np.array(totals),)
 
     return test.reduce(task, row_cost=test.design.row_cost * len(coefs))[0] / test.total_weight
@@ -37,7 +42,7 @@ def predicted_deviance(train: Problem, test: Problem, loss: Loss, coefs: Array) 
 def _deviance(block: Block, loss: Loss, eta: Array) -> float:
     eta = block.with_offset(eta)
     if block.y.ndim == 2:
-        return float(scale_rows((block.y - eta) ** 2, block.weights).sum() / eta.shape[1])
+        return float(namespace(eta).sum(scale_rows((block.y - eta) ** 2, block.weights)) / eta.shape[1])
     return 2 * loss.evaluate(eta if loss.n_outputs > 1 else eta[:, 0], block.y, block.weights)[0]
 
 

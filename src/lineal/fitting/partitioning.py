@@ -51,10 +51,11 @@ def files_on_cluster() -> Iterator[None]:
         _files_on_cluster.reset(token)
 
 
-def opened(X: Any, words: Collection[str] | None = None, names_all: bool = False) -> Any:
+def opened(X: Any, words: Collection[str] | None = None, names_all: bool = False, types: Any = None) -> Any:
     """A `Partitioned`, or a Polars frame for a small table. Only the columns among `words` are read.
 
     With `names_all`, a file's other columns are there but empty: a misspelt name may have meant one.
+    Text files are read as `types` say, which are a model's `column_types`.
     """
     if isinstance(X, Partitioned):
         return X
@@ -64,7 +65,7 @@ def opened(X: Any, words: Collection[str] | None = None, names_all: bool = False
 
     from lineal.tables.parts import Parts, open_parts
 
-    table = X if isinstance(X, Parts) else open_parts(X, columns=words)
+    table = X if isinstance(X, Parts) else open_parts(X, columns=words, types=types)
     table = table.select([name for name in table.head.columns if name in (words or ())] or table.head.columns)
     unread = [polars.lit(None).alias(name) for name in table.unread] if names_all else []
     if table.is_small:

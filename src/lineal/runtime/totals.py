@@ -26,7 +26,7 @@ def warn_counted(word: Wording, counts: Mapping[Any, int], category: type[Warnin
 
 class Totals:
     def __init__(self) -> None:
-        self._counts: _Counts = defaultdict(Counter)
+        self._pieces: list[_Counts] = []
 
     @contextmanager
     def piece(self) -> Iterator[None]:
@@ -36,9 +36,12 @@ class Totals:
             yield
         finally:
             _of_piece.reset(token)
-        for key, counts in held.items():
-            self._counts[key].update(counts)
+        self._pieces.append(held)  # Safe between threads.
 
     def warn(self) -> None:
-        for (word, category), counts in self._counts.items():
+        totals: _Counts = defaultdict(Counter)
+        for held in self._pieces:
+            for key, counts in held.items():
+                totals[key].update(counts)
+        for (word, category), counts in totals.items():
             warn(word(counts), category)

@@ -22,8 +22,9 @@ _FAN_IN = 8  # Of the tree of sums.
 class DaskParts(Partitioned):
     """A bag with one part in each partition. A lost worker's parts are computed again by Dask."""
 
-    def __init__(self, bag: Any) -> None:
-        self._bag, self.count = bag, bag.npartitions
+    def __init__(self, bag: Any, origin: Any = None) -> None:
+        """`origin` must live as long as Dask may compute a part again: it may own a temporary file."""
+        self._bag, self._origin, self.count = bag, origin, bag.npartitions
 
     @classmethod
     def of_delayed(cls, parts: Sequence[Any]) -> Self:
@@ -32,26 +33,31 @@ class DaskParts(Partitioned):
     @classmethod
     def of_pieces(cls, pieces: Sequence[Callable[[], Any]]) -> Self:
         """From functions that return the parts."""
-        return cls(dask.bag.from_delayed([dask.delayed(_Job(piece))() for piece in pieces]))
+        return cls(dask.bag.from_delayed([dask.delayed(_Job(piece))() for piece in pieces]), pieces)
 
     def _map(self, function: Callable[..., Any], others: Sequence[Any]) -> "DaskParts":
-        return DaskParts(self._bag.map_partitions(_Job(function), *(other._bag for other in others)))
+        bag = self._bag.map_partitions(_Job(function), *(other._bag for other in others))
+        return DaskParts(bag, self._origin)
 
     def _fold(self, function: Callable[[Any], Any], combine: Combine) -> Any:
         tree = self._bag.reduction(_Job(function), functools.partial(_combined, combine), _FAN_IN)
         with one_pass(None):
             return tree.compute(scheduler=_client() or "threads")[0]
 
+    def _collect(self, function: Callable[[Any], Any]) -> list[Any]:
+        with one_pass(None):
+            return self._bag.map_partitions(_Job(function)).compute(scheduler=_client() or "threads")
+
     def beside(self, values: Sequence[Any]) -> "DaskParts":
         return DaskParts.of_pieces([functools.partial(same, value) for value in values])
 
     def only(self, indices: Sequence[int]) -> "DaskParts":
         parts = self._bag.to_delayed(optimize_graph=False)
-        return DaskParts(dask.bag.from_delayed([parts[index] for index in indices]))
+        return DaskParts(dask.bag.from_delayed([parts[index] for index in indices]), self._origin)
 
     def keep(self) -> Partitioned:
         if client := _client():
-            return DaskParts(client.persist(self._bag))
+            return DaskParts(client.persist(self._bag), self._origin)
         parts = self._bag.to_delayed(optimize_graph=False)
         return self._spilled([functools.partial(_computed, part) for part in parts])
 

@@ -9,7 +9,7 @@ import numpy as np
 from lineal.runtime.arrays import Array
 from lineal.sources.base import Block, Source, Task
 from lineal.sources.memory import MemorySource
-from lineal.sources.partitioned import Partitioned
+from lineal.sources.partitioned import Partitioned, same
 from lineal.sources.subsets import Dealt, Subset
 
 _FETCHED_COST = 4e6  # Rows are brought here up to this cost of a pass over them: about 35 MB.
@@ -48,7 +48,7 @@ class PartedSource:
         wanted = min(n_rows, max(affordable, _ROWS_PER_COLUMN * self.design.n_columns))
         rows = Dealt(self.n_rows, -(-self.n_rows // wanted), 0, seed=0)
         parts = self._parts.take(rows, lambda part, places: part.take(places, copy=True))
-        return _fetched(parts) if wanted <= affordable else self._counted(parts.keep())
+        return _stacked(parts) if wanted <= affordable else self._counted(parts.keep())
 
     def select(self, columns: Array) -> "PartedSource":
         return self._each(lambda part: part.select(columns))
@@ -87,5 +87,8 @@ class PartedSource:
 
 
 def _fetched(parts: Partitioned) -> MemorySource:
-    copies = parts.gather(lambda part: part.take(np.arange(part.n_rows), copy=True))
-    return MemorySource.stacked([each for each in copies if each is not None])
+    return _stacked(parts.map(lambda part: part.take(np.arange(part.n_rows), copy=True)))
+
+
+def _stacked(copies: Partitioned) -> MemorySource:
+    return MemorySource.stacked([each for each in copies.gather(same) if each is not None])

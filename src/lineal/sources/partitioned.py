@@ -32,6 +32,9 @@ class Partitioned(ABC):
     def _fold(self, function: Callable[[Any], Any], combine: Combine) -> Any: ...
 
     @abstractmethod
+    def _collect(self, function: Callable[[Any], Any]) -> list[Any]: ...
+
+    @abstractmethod
     def beside(self, values: Sequence[Any]) -> "Partitioned":
         """One value for each part, ready for `map`."""
 
@@ -57,7 +60,7 @@ class Partitioned(ABC):
 
     def gather(self, function: Callable[[Any], Any]) -> list[Any]:
         """One small result for each part."""
-        return self._fold(lambda part: [_unless_empty(function, part)], list.__add__)
+        return self._collect(partial(_unless_empty, function))
 
     @cached_property
     def sizes(self) -> list[int]:
@@ -88,8 +91,7 @@ class Partitioned(ABC):
 
     def _spilled(self, pieces: Sequence[Callable[[], Any]]) -> "LocalParts":
         """In a scratch file. If the disk has no room for a part, its piece computes it every time."""
-        scratch = Scratch()
-        stored = self._fold(lambda part: [scratch.store(part)], list.__add__)
+        stored = self._collect(Scratch().store)
         return LocalParts([kept or piece for kept, piece in zip(stored, pieces, strict=True)])
 
     def __getstate__(self) -> dict[str, Any]:
@@ -121,6 +123,9 @@ class LocalParts(Partitioned):
                 for piece in self._pieces:
                     collect(function(piece()))
         return total[0]
+
+    def _collect(self, function: Callable[[Any], Any]) -> list[Any]:
+        return self._fold(lambda part: [function(part)], list.__iadd__)
 
     def beside(self, values: Sequence[Any]) -> "LocalParts":
         return LocalParts([partial(same, value) for value in values])

@@ -30,13 +30,18 @@ class Dealt(NamedTuple):
             size, longer = divmod(self.n_rows, self.n_hands)
             first, last = (hand * size + min(hand, longer) for hand in (self.hand, self.hand + 1))
             return ((first <= numbers) & (numbers < last)) != self.others
-        runs, places = np.divmod(numbers, self.n_hands)
-        turns = (scrambled(runs, self.seed) % np.uint64(self.n_hands)).astype(np.intp)
-        return ((places + turns) % self.n_hands == self.hand) != self.others
+        return (self._dealt_in(numbers // self.n_hands) == numbers) != self.others
 
     def within(self, start: int, stop: int) -> Array:
         """The places of its rows among those from `start` to `stop`."""
-        return np.flatnonzero(self.holds(np.arange(start, stop)))
+        if self.seed is None or self.others:
+            return np.flatnonzero(self.holds(np.arange(start, stop)))
+        numbers = self._dealt_in(np.arange(start // self.n_hands, stop // self.n_hands + 1))
+        return numbers[(start <= numbers) & (numbers < stop)] - start
+
+    def _dealt_in(self, runs: Array) -> Array:
+        turns = (scrambled(runs, self.seed or 0) % np.uint64(self.n_hands)).astype(np.intp)
+        return runs * self.n_hands + (self.hand + turns) % self.n_hands
 
 
 Subset: TypeAlias = Array | Dealt
