@@ -517,3 +517,32 @@ def test_bootstrap_leaves_out_resamples_without_a_level():
     with pytest.warns(lineal.LinealWarning, match="not estimable"):
         found = lineal.fit("y ~ kind", data).bootstrap(data, n_resamples=100)
     assert found.loc["kind[rare]", "conf_low"] > 40
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_errors_beside_factors_too_wide_to_factorise(family, monkeypatch, tmp_path):
+    random, n = np.random.default_rng(0), 3000
+    table = pd.DataFrame(
+        {name: random.integers(70, size=n).astype(str) for name in ("worker", "firm", "town")}
+    )
+    table["stamp"] = 1.7e9 + 1e6 * random.normal(size=n) + 1e4 * table["firm"].astype(int)
+    table["shift"], table["y"] = random.choice(["day", "night"], n), random.poisson(3, n)
+    formula, options = "y ~ stamp + shift + worker + firm", [{}, {"cov": "HC1"}, {"cluster": "town"}]
+    whole = lineal.fit(formula, table, family=family)
+    expected = [whole.summary(table, **each) for each in options]
+
+    monkeypatch.setattr("lineal.fitting.costs.MAX_FACTORED", 50)
+    monkeypatch.setattr("lineal.inference.absorbed.MAX_OTHERS", 10)
+    model = lineal.fit(formula, table, family=family)
+    for each, full in zip(options, expected, strict=True):
+        summary = model.summary(table, **each)
+        errors = summary.coefficients["std_error"].dropna()
+        assert list(errors.index) == ["(Intercept)", "stamp", "shift[night]"]
+        np.testing.assert_allclose(errors, full.coefficients["std_error"][errors.index], rtol=1e-6)
+        assert summary.df_residual == full.df_residual
+        assert summary.hypothesis("stamp = 0").p_value == pytest.approx(
+            full.hypothesis("stamp = 0").p_value, 1e-4
+        )
+    assert model.predict_interval(table[table["firm"] == "7"])["std_error"].isna().all()
+    model.save(tmp_path / "model.json")
+    assert str(lineal.load(tmp_path / "model.json").summary()) == str(model.summary())

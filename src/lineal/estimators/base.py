@@ -129,6 +129,7 @@ class LinearEstimator(
         problem, loss = training.problem, training.response.loss
         penalty = regularisation.build(problem, gram=moments.gram if moments else None)
         (solution,) = solve_path(problem.source, loss, penalty, [strength], self._settings(), start, moments)
+        solution.gram = moments.gram if moments else solution.gram
         return Fit(solution, loss, penalty, strength)
 
     def _current_coef(self, training: Training) -> Array | None:

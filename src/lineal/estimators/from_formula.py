@@ -115,6 +115,8 @@ def fit(
     if rule:
         model = lineal.ThresholdMovingClassifier(model, **rule)
         model.cv = model.cv if groups is not None else _shuffled(model)
+    if table is frame.native and estimator is None and not hasattr(model, "cv"):
+        return model.fit(frame, None)  # It already knows its columns.
     return model.fit(table, None, **({} if groups is None else {"groups": _group_numbers(table, groups)}))
 
 

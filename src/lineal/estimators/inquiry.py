@@ -73,7 +73,8 @@ class Inquiry:
         self.training = self._class_weighted(training)
         penalty = _in_force(fit.penalty, fit.strength)
         parts = [
-            replace(self._target(fit.solution.coef, index, penalty), tol=None) for index in self._targets
+            replace(self._target(fit.solution.coef, index, penalty), tol=None, gram=fit.solution.gram)
+            for index in self._targets
         ]
         return tuple(analyse(part, self.errors) for part in parts)
 
@@ -219,6 +220,7 @@ class Inquiry:
             getattr(estimator, "_estimates_theta", False),
             bool(getattr(estimator, "separated_", ())),
             estimator.tol if is_exact else None,
+            is_aliased=bool(getattr(estimator, "aliased_", ())),
         )
 
     def _class_weighted(self, training: "Training") -> "Training":

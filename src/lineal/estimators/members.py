@@ -20,6 +20,7 @@ from lineal.losses.loss import SQUARED_ERROR
 from lineal.model import LinearModel
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import warn
+from lineal.runtime.memory import check_memory
 from lineal.runtime.threads import parallel_map
 from lineal.solvers.solution import Solution
 from lineal.sources.memory import MemorySource
@@ -144,6 +145,11 @@ def fit_own(template: Any, training: Training, dichotomies: Dichotomies) -> list
     if source.has_offset:
         raise ValueError(NO_OFFSET)
     totals = dichotomies.totals(training.response.rows.weights)
+    size, what = (
+        24 * dichotomies.n_problems * source.design.n_columns,
+        f"{dichotomies.n_problems:,} binary problems",
+    )
+    check_memory(size, f"The coefficients of {what}", "Use fewer classes or columns.")
     is_constant = totals.min(axis=1) == 0
     blank = Rows(None, 0, None, None, n_dropped=training.response.rows.n_dropped)
     two_rows = template._response(np.arange(2), blank._replace(n_rows=2))

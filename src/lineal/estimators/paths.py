@@ -19,6 +19,7 @@ from lineal.runtime.errors import listing, warn
 from lineal.runtime.progress import progress
 from lineal.runtime.threads import own_threads
 from lineal.schema.schema import ArraySchema
+from lineal.solvers.least_squares import Moments
 
 
 class Path(NamedTuple):
@@ -137,10 +138,18 @@ def lasso_path(X: Any, y: Any, **options: Any) -> tuple[Any, ...]:
 
 
 def automatic_alphas(
-    model: LinearEstimator, training: Training, regularisation: Regularisation, count: int, eps: float | None
+    model: LinearEstimator,
+    training: Training,
+    regularisation: Regularisation,
+    count: int,
+    eps: float | None,
+    moments: Moments | None = None,
 ) -> Array:
-    source, penalty = training.problem.source, regularisation.build(training.problem)
-    grid = automatic_grid(source, training.response.loss, penalty, count, eps)
+    source, penalty = (
+        training.problem.source,
+        regularisation.build(training.problem, gram=moments.gram if moments else None),
+    )
+    grid = automatic_grid(source, training.response.loss, penalty, count, eps, moments)
     if not getattr(model, "_estimates_theta", False):
         return grid
     emptied = model._solve(

@@ -158,7 +158,7 @@ class LogisticRegressionCV(CrossValidated, Logistic):
             for ratio in as_grid(self._l1_ratio(self.l1_ratios), "l1_ratios").tolist()
         ]
 
-    def _grid(self, training: Training, candidate: Regularisation) -> tuple[Array, bool]:
+    def _grid(self, training: Training, candidate: Regularisation, moments: Any) -> tuple[Array, bool]:
         count = as_count(self.Cs, "Cs")
         return 1 / (
             np.logspace(-4, 4, count) if count else np.sort(as_grid(self.Cs, "Cs", positive=True))

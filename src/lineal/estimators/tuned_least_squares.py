@@ -92,7 +92,7 @@ class RidgeCV(CrossValidated, RidgePenalised, SquaredErrorRegressor):
                 by_strength,
             )
 
-        curve = evaluate(self._grid(training, regularisation)[0])
+        curve = evaluate(self._grid(training, regularisation, engine.moments)[0])
         if given is None:
             curve = extended(curve, evaluate, stronger_matters=True)
         curves = [curve]

@@ -3,6 +3,7 @@
 import copy
 import inspect
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -22,6 +23,7 @@ from lineal.runtime.arrays import Array
 from lineal.runtime.progress import progress
 from lineal.runtime.threads import own_threads
 from lineal.schema.arrays import is_sparse
+from lineal.solvers.least_squares import Moments
 from lineal.sources.partitioned import Partitioned
 from lineal.sources.subsets import Subset
 
@@ -79,11 +81,17 @@ class CrossValidated(LinearEstimator):
     def _candidates(self) -> Sequence[Regularisation]:
         return [self._regularisation()]
 
-    def _grid(self, training: Training, candidate: Regularisation) -> tuple[Array, bool]:
+    def _grid_size(self) -> int:
+        name = "Cs" if hasattr(self, "Cs") else "alphas"
+        return as_count(getattr(self, name), name) or len(as_grid(getattr(self, name), name))
+
+    def _grid(
+        self, training: Training, candidate: Regularisation, moments: Moments | None
+    ) -> tuple[Array, bool]:
         """The strengths, strongest first, and whether we chose them."""
         if (count := as_count(self.alphas, "alphas")) is None:
             return np.sort(as_grid(self.alphas, "alphas"))[::-1], False
-        return automatic_alphas(self, training, candidate, count, getattr(self, "eps", None)), True
+        return automatic_alphas(self, training, candidate, count, getattr(self, "eps", None), moments), True
 
     def _adapt(self, training: Training) -> Adapt | None:
         return None
@@ -123,15 +131,16 @@ class CrossValidated(LinearEstimator):
 
     def _tune(self, training: Training, call: Call, groups: Any) -> None:
         problem, response, candidates = training.problem, training.response, self._candidates()
-        penalties = [candidate.build(problem) for candidate in candidates]
-        grids = [self._grid(training, candidate) for candidate in candidates]
+        # Bad options are refused before any pass, and scales play no part in the choice of a route.
+        shape = [replace(each, standardize=False).build(problem) for each in candidates][-1]
         score = None if self.scoring is None else self._score(training, call, training)
         relearn = self._relearn(training, call)
         splits = self._splits(training, groups, relearn is not None)
         folds = Folds(
             problem, response.loss, self._settings(), *splits, self._adapt(training), score, relearn
         )
-        folds.share_moments(penalties[-1], len(grids[-1][0]))
+        folds.share_moments(shape, self._grid_size())
+        grids = [self._grid(training, candidate, folds.moments) for candidate in candidates]
         curves = []
         with progress("Cross-validating", self.verbose) as bar:
             for candidate, (grid, is_automatic) in zip(candidates, grids, strict=True):

@@ -150,7 +150,7 @@ class Folds:
                 else predicted_deviance(problem, relearned.test, loss, stacked)
             )
             return errors, self._by_name(problem, stacked) if keep_coefs else stacked[:, :0]
-        average_unseen_levels(train, stacked)
+        average_unseen_levels(train, stacked, moments)
         errors = self._score(rows, stacked) if self._score else self._deviance(fold, loss, stacked)
         return errors, stacked if keep_coefs else stacked[:, :0]
 

@@ -7,6 +7,7 @@ from lineal.losses.loss import Loss
 from lineal.runtime.arrays import Array, scale_rows
 from lineal.runtime.devices import is_foreign, namespace, portable
 from lineal.runtime.threads import spans
+from lineal.solvers.least_squares import Moments
 from lineal.sources.base import Block, Source
 
 
@@ -46,7 +47,7 @@ def _deviance(block: Block, loss: Loss, eta: Array) -> float:
     return 2 * loss.evaluate(eta if loss.n_outputs > 1 else eta[:, 0], block.y, block.weights)[0]
 
 
-def average_unseen_levels(train: Source, coefs: Array) -> None:
+def average_unseen_levels(train: Source, coefs: Array, moments: Moments | None) -> None:
     """Give a level without training rows what it would get at predict."""
     if not (widths := train.design.factor_widths):
         return
@@ -54,7 +55,11 @@ def average_unseen_levels(train: Source, coefs: Array) -> None:
     def task(block: Block) -> tuple[Array]:
         return (block.design.rmatvec(scale_rows(np.ones(len(block.y)), block.weights)),)
 
-    (totals,) = train.reduce(task, train.design.n_columns)
+    totals = (
+        moments.gram.cross[:, -1]
+        if moments and train.design.constant
+        else train.reduce(task, train.design.n_columns)[0]
+    )
     for stop, width in zip(np.cumsum(widths), widths, strict=True):
         shares, effects = totals[stop - width : stop] / train.total_weight, coefs[:, stop - width : stop]
         effects[:, shares == 0] = np.einsum("l,slo->so", shares, effects)[:, None]

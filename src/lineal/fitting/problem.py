@@ -103,11 +103,11 @@ class Problem:
         return list(task(self)) if self.parts is None else self.parts.sum(task)
 
     def check_finite(self, is_suspect: bool = False) -> None:
-        names = self.schema.coefficient_names
+        schema = self.schema
 
         def task(part: Problem) -> tuple[()]:
             if is_suspect or not np.isfinite(part.encoded.numbers.sum()):
-                part.encoded.check_finite(names, part.kept)
+                part.encoded.check_finite(schema.coefficient_names, part.kept)
             return ()
 
         self.sum(task)
@@ -131,8 +131,9 @@ class Problem:
 
     def names(self, is_chosen: Array) -> list[str]:
         """Of the chosen columns of the design."""
-        names = self.schema.coefficient_names
-        return [names[position] for position in np.flatnonzero(self.in_user_order(is_chosen))]
+        positions = np.flatnonzero(self.in_user_order(is_chosen))
+        names = self.schema.coefficient_names if len(positions) else []
+        return [names[position] for position in positions]
 
     @contextmanager
     def naming_bad_values(self) -> Iterator[None]:

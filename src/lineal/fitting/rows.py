@@ -68,7 +68,8 @@ class Rows(NamedTuple):
 
     @classmethod
     def of(cls, X: Any, sample_weight: Any = None) -> "Rows":
-        X, frame = (X, Frame(X)) if is_frame(X) else (as_matrix(X), None)
+        frame = Frame.of(X) if is_frame(X) else None
+        X = as_matrix(X) if frame is None else frame.native
         check_shape(X.shape)
         rows = cls(X, X.shape[0], None, None, None, frame, frame.names if frame else None)
         return rows.reweighted(as_weights(sample_weight, rows.n_rows))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lineal.inference import sandwich
+from lineal.inference.absorbed import absorbed_width, partial_information
 from lineal.inference.covariance import Covariance
 from lineal.inference.fitted import Fitted
 from lineal.inference.information import Information, effective_df, required_information
@@ -35,7 +36,9 @@ class Errors:
 def analyse(fitted: Fitted, errors: Errors) -> Statistics:
     if fitted.penalty is not None:
         return Statistics(measure(fitted, effective_df(fitted))[0], None, is_penalised=True)
-    information = Information.of(fitted)
+    information, absorbed = Information.of(fitted), 0
+    if information is None and errors.kind not in ("HC2", "HC3") and (absorbed := absorbed_width(fitted)):
+        information = partial_information(fitted, absorbed)
     if information is None:
         return Statistics(measure(fitted, float("nan"))[0], None, is_penalised=False)
     measures, gradient = measure(fitted, information.df)
@@ -45,7 +48,10 @@ def analyse(fitted: Fitted, errors: Errors) -> Statistics:
         # A Newton step moves what runs off by about one unit, and the rest not at all.
         step = fitted.to_estimates(information.inverse.solve(gradient)[:, None])
         is_runaway = bool(np.abs(step[:: fitted.source.design.n_columns]).max() > 1e-3)
-    return Statistics(measures, _covariance(fitted, information, measures, errors), False, is_runaway)
+    covariance = _covariance(fitted, information, measures, errors)
+    covariance.diagonal[fitted.positions()[:absorbed]] = np.nan
+    covariance.is_void[fitted.positions()[:absorbed]] = False
+    return Statistics(measures, covariance, False, is_runaway)
 
 
 def checked_fit(fitted: Fitted) -> tuple[Information, Measures]:

@@ -17,6 +17,7 @@ class Covariance:
 
     There is a row per estimate, in the order of the summary. `root` has a column for each coefficient
     outside the widest factor; that factor's own part is in `diagonal`, or with clusters in `shared`.
+    An estimate whose variance is unknown has NaN in `diagonal`.
     """
 
     name: str
@@ -60,7 +61,8 @@ class Covariance:
         """The covariance matrix of `combinations @ estimates`, for a dense or a sparse matrix."""
         root = combinations @ self.root
         matrix = root @ (root if self.partner is None else combinations @ self.partner).T
-        matrix += (combinations * self.diagonal) @ combinations.T
+        matrix += (combinations * np.nan_to_num(self.diagonal)) @ combinations.T
+        matrix[abs(combinations) @ np.isnan(self.diagonal) > 0] = np.nan
         if self.shared is not None:
             scores, factors = self.shared
             projected = combinations @ scores.T

@@ -187,7 +187,10 @@ class Description:
             )
         elif covariance is None:
             notes.append("There are too many coefficients for standard errors. Fit fewer, or add a penalty.")
-        elif covariance.name == "classical" and (spread := self._overdispersion(statistics.measures)):
+        elif 0 < np.isnan(covariance.diagonal).sum() < len(covariance.diagonal):
+            notes.append("The widest factors have too many levels for standard errors of their own.")
+        is_classical = covariance is not None and covariance.name == "classical"
+        if is_classical and (spread := self._overdispersion(statistics.measures)):
             notes.append(
                 f"The residuals vary {spread:.3g} times as much as the family allows, so these errors are "
                 "too small. Use cov='HC3', or another family."

@@ -13,6 +13,7 @@ from lineal.losses.links import Log, Logit
 from lineal.losses.loss import Loss
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
+from lineal.solvers.hessian import Hessian
 from lineal.solvers.objective import Objective
 from lineal.sources.base import Block, Source
 
@@ -29,6 +30,8 @@ class Fitted:
     estimates_theta: bool = False
     is_separated: bool = False
     tol: float | None = None  # If given, `coef` should be the optimum for these rows to within it.
+    gram: Hessian | None = None  # Of the weighted rows, if the fit has left it.
+    is_aliased: bool = False
 
     @property
     def source(self) -> Source:
@@ -55,6 +58,11 @@ class Fitted:
         if not (is_canonical or loss.is_quadratic or loss.n_outputs > 1):
             loss = Loss(loss.family, loss.link)
         return Objective(self.source, loss)
+
+    def hessian(self, skip: int) -> Hessian:
+        if self.gram is not None and self.gram.skip == skip:
+            return self.gram
+        return self.objective.hessians(self.coef, skip)[0]
 
     def predictor(self, block: Block) -> Array:
         return block.predictor(self.objective.shaped(self.coef))

@@ -77,7 +77,7 @@ class Information:
         is_short = design.n_columns - skip > max(fitted.source.n_rows, 1000)
         if is_short or not costs.can_factor(design, skip, outputs):
             return None
-        hessian = objective.hessians(fitted.coef, skip)[0].plus(no_penalty(design).repeated(outputs))
+        hessian = fitted.hessian(skip).plus(no_penalty(design).repeated(outputs))
         inverse = Inverse.of(hessian, np.repeat(design.shift, outputs))
         if fitted.is_separated:
             return cls(hessian, inverse, plain_df(fitted, fitted.source))
@@ -96,8 +96,12 @@ class Information:
         skip = costs.exact_skip(source.design, penalty) if outputs == 1 and groups is None else 0
         if len(entries) - skip > _MAX_PENALISED or not costs.can_factor(source.design, skip, outputs):
             return None
-        objective = Objective(source, fitted.objective.loss)
-        hessian = objective.hessians(coef[entries], skip, symmetric=False)[0]
+        if fitted.gram is not None and not fitted.gram.skip:
+            whole = restricted(fitted.gram, entries)
+            hessian = replace(whole, cross=whole.cross[:, skip:], leading=whole.diagonal()[:skip])
+        else:
+            objective = Objective(source, fitted.objective.loss)
+            hessian = objective.hessians(coef[entries], skip, symmetric=False)[0]
         hessian, penalty = restricted(hessian, np.searchsorted(entries, free)), penalty.take(free)
         if penalty.kinks and penalty.kinks.groups:
             penalty = _with_group_curvature(penalty, penalty.kinks.groups, coef[free])

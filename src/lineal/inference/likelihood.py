@@ -1,5 +1,7 @@
 """Deviance, log-likelihood and dispersion, by R's conventions."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import gammaln, polygamma, xlogy
 
@@ -19,6 +21,7 @@ from lineal.sources.base import Block
 def measure(fitted: Fitted, df_model: float) -> tuple[Measures, Array]:
     """The measures of fit, and the gradient of the loss."""
     family, outputs = fitted.loss.family, fitted.loss.n_outputs
+    fitted = replace(fitted, gram=None)  # It would travel with the task.
 
     def task(block: Block) -> tuple[float | Array, ...]:
         value, slope, curvature = fitted.evaluate(block)

@@ -13,7 +13,7 @@ import numpy as np
 from lineal.runtime.arrays import Array
 
 P_VALUE = "p-value"
-_LEVEL = re.compile(r"\[[^\]]*\]")
+_LEVEL = re.compile(r"\[[^\]\0]*\]")
 _WIDTH = 100
 
 
@@ -48,9 +48,8 @@ def _shown(names: Sequence[str], max_rows: int | None) -> list[tuple[int, int, i
     """Runs of rows to show, each with the number left out after it."""
     if max_rows is None or len(names) <= max_rows:
         return [(0, len(names), 0)]
-    lengths = np.array(
-        [len(list(run)) for _, run in itertools.groupby(_LEVEL.sub("", name) for name in names)]
-    )
+    terms = _LEVEL.sub("", "\0".join(names)).split("\0")  # At once, since there may be a million.
+    lengths = np.array([len(list(run)) for _, run in itertools.groupby(terms[: len(names)])])
     if len(lengths) > max_rows:
         return [(0, max_rows, len(names) - max_rows)]
     cap = max(cap for cap in range(1, max_rows + 1) if np.minimum(lengths, cap).sum() <= max_rows)

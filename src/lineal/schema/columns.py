@@ -148,7 +148,7 @@ def missing_in_column(series: Any) -> Array:
 
 def tidied(codes: Array, labels: list[Any], is_ordered: bool = False) -> Labelled:
     """A gap turns integers into floats in pandas, and NaN is a label in Polars. Neither must show."""
-    if all(type(label) is str for label in labels):
+    if set(map(type, labels)) <= {str}:
         return Labelled(codes, labels, is_ordered)
     labels = [int(each) if isinstance(each, float) and each.is_integer() else each for each in labels]
     is_label = np.array([label is not None and label == label for label in labels])

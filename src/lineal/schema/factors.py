@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
@@ -66,7 +67,7 @@ class Factor:
         present = range(len(tally.labels)) if declared else np.flatnonzero(tally.totals).tolist()
         order = list(present) if tally.is_ordered else sorted_labels(tally.labels, present)
         shares = tally.totals[order] / tally.totals.sum()
-        return cls(name, tuple(tally.labels[index] for index in order), tuple(shares.tolist()), reference)
+        return cls(name, tuple(map(tally.labels.__getitem__, order)), tuple(shares.tolist()), reference)
 
     def lumped(self, least_share: float, keep: int | None) -> Self:
         """With one last level for those below `least_share`, or not among the `keep` most common."""
@@ -86,9 +87,9 @@ class Factor:
 
     @property
     def coefficient_names(self) -> list[str]:
+        start = f"{self.name}["
         return [
-            f"{self.name}[{'(missing)' if level is None else level}]"
-            for level in self.levels[self.reference :]
+            f"{start}{'(missing)' if level is None else level}]" for level in self.levels[self.reference :]
         ]
 
     @cached_property
@@ -97,12 +98,12 @@ class Factor:
 
     @cached_property
     def _places(self) -> dict[Any, int]:
-        return {level: place for place, level in enumerate(self.levels)}
+        return dict(zip(self.levels, range(len(self.levels)), strict=True))
 
     def look_up(self, column: Labelled) -> Array:
         """Each label's place among the levels, or UNSEEN."""
         find, default = self._places.get, self._places[OTHER] if self.lumps else UNSEEN
-        places = np.array([find(label, UNSEEN) for label in column.labels], np.int64)
+        places = np.fromiter(map(find, column.labels, repeat(UNSEEN)), np.int64, len(column.labels))
         for index in np.flatnonzero(places == UNSEEN).tolist():
             # A file that happens to hold only the labels "1" and "2" is read as numbers.
             label = column.labels[index]
@@ -134,8 +135,8 @@ def label_totals(column: Labelled, weights: Array | None) -> Array:
 
 def sorted_labels(labels: list[Any], indices: Any) -> list[int]:
     """None comes last."""
-    last = [index for index in indices if labels[index] is None]
-    indices = [index for index in indices if labels[index] is not None]
+    last = [index for index in indices if labels[index] is None] if None in labels else []
+    indices = [index for index in indices if labels[index] is not None] if last else indices
     try:
         return sorted(indices, key=labels.__getitem__) + last
     except TypeError:  # A pandas category may mix numbers and text.

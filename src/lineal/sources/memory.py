@@ -144,9 +144,9 @@ class MemorySource:
         return self._with(weights=weights).take(np.flatnonzero(weights)) if weights.any() else None
 
     def _with(self, **changes: Any) -> Self:
-        own = self.design, self.y, self.weights, self.offset, self._rows, self.tags
+        own: Any = self.design, self.y, self.weights, self.offset, self._rows, self.tags
         names = "design", "y", "weights", "offset", "rows", "tags"
-        return type(self)(*(changes.get(name, each) for name, each in zip(names, own, strict=True)))
+        return type(self)(**dict(zip(names, own, strict=True)) | changes)
 
 
 def _part(values: Array | None, rows: slice | Array) -> Array | None:

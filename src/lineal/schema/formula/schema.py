@@ -113,8 +113,13 @@ class FormulaSchema(Schema):
                 else self.variables[place].column_names
                 for place in product.variables
             ]
-            if len(parts) == 1 and not product.coded:
-                names += parts[0]
+            if len(parts) == 1:
+                cells = product.cells
+                names += (
+                    parts[0]
+                    if cells is None
+                    else itertools.compress(parts[0], cells.has_coefficient.tolist())
+                )
                 continue
             picks = self._picks(product)
             rows = picks[np.lexsort(picks.T)].tolist()
