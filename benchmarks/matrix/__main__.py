@@ -7,6 +7,7 @@ import json
 import math
 import os
 import re
+import signal
 import sys
 import warnings
 from pathlib import Path
@@ -106,6 +107,7 @@ def _shown(result: Result) -> str:
 
 def main() -> None:
     options = parse()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a running contender is stopped too.
 
     def read(cell: Cell) -> Any:
         return cell.read(Setting(np.random.default_rng(options.seed), options.size, options.data))

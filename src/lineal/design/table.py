@@ -227,6 +227,6 @@ def _add_pairs(
             weight *= 1.0 if values is None else values[f, row]
             if f < skipped:  # A long factor's rows are far apart in memory.
                 for g in others:
-                    prefetch(flat, np.int64(codes[f, later] * width + codes[g, later]) - skip)
+                    prefetch(flat, int(codes[f, later] * width + codes[g, later]) - skip)
             for g in others:  # Innermost: in sorted rows, updates to one slot are then further apart.
                 flat[first + codes[g, row]] += weight * (1.0 if values is None else values[g, row])
