@@ -203,3 +203,15 @@ def test_watermelons(version, make):
     model = make().fit(table.drop(columns="好瓜"), table["好瓜"])
     assert model.classes_.tolist() == ["否", "是"]
     assert model.score(table, table["好瓜"]) > 9 / 17
+
+
+def test_far_more_classes_than_columns():
+    random = np.random.default_rng(0)
+    y = np.arange(3000) % 300
+    X = (random.normal(size=(300, 3))[y] * [3, 2, 1] + random.normal(size=(3000, 3))) * [1e-4, 1, 1e4]
+    model = LDA().fit(X, y)
+    scores = model.transform(X)
+    centres = scores.reshape(10, 300, 3).mean(axis=0)
+    within, between = (np.cov(each.T, bias=True) for each in (scores - centres[y], centres))
+    assert_allclose(within, np.eye(3), atol=1e-9)
+    assert_allclose(between / between.trace(), np.diag(model.explained_variance_ratio_), atol=1e-9)

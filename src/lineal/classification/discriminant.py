@@ -11,6 +11,7 @@ from lineal.design.base import Design
 from lineal.design.dense import dense_rows
 from lineal.fitting.costs import MAX_FACTORED
 from lineal.runtime.arrays import Array, scale_rows
+from lineal.runtime.memory import check_memory
 from lineal.runtime.threads import parallel_sum, spans
 from lineal.solvers.rank import reveal_rank
 
@@ -62,10 +63,10 @@ def solve_directions(moments: ClassMoments, covariance: Covariance, centred: Arr
 def discriminant(slopes: Array, means: Array, priors: Array) -> Discriminant:
     """The log posteriors, up to a term that all classes share, and Fisher's directions."""
     centre, roots = np.dot(priors, means), np.sqrt(priors)
-    products = np.dot(means - centre, slopes)
-    coef = np.vstack([slopes, np.log(priors) - products.diagonal() / 2 - np.dot(centre, slopes)])
+    distances = np.einsum("kj,jk->k", means - centre, slopes)
+    coef = np.vstack([slopes, np.log(priors) - distances / 2 - np.dot(centre, slopes)])
     count = min(len(means) - 1, len(slopes))
-    variances, axes = np.linalg.eigh((products + products.T) / 2 * np.outer(roots, roots))
+    variances, axes = _eigh_of_product(scale_rows(means - centre, roots), slopes * roots)
     variances, axes = variances[::-1][:count], axes[:, ::-1][:, :count]
     is_real = variances > max(1e-13 * variances[0], 1e-300)
     variances = np.where(is_real, variances, 0.0)
@@ -74,6 +75,17 @@ def discriminant(slopes: Array, means: Array, priors: Array) -> Discriminant:
     scalings = np.dot(slopes, scale_rows(axes, roots))
     ratios = variances / max(variances.sum(), 1e-300)
     return Discriminant(coef, np.vstack([scalings, -np.dot(centre, scalings)]), ratios)
+
+
+def _eigh_of_product(left: Array, right: Array) -> tuple[Array, Array]:
+    """Of a symmetric `left @ right`. If `left` is tall, only within its span, outside which all is zero."""
+    basis = None
+    if len(left) > left.shape[1]:
+        basis, left = np.linalg.qr(left)
+        right = np.dot(right, basis)
+    product = np.dot(left, right)
+    values, vectors = np.linalg.eigh((product + product.T) / 2)
+    return values, vectors if basis is None else np.dot(basis, vectors)
 
 
 def _by_columns(moments: ClassMoments, covariance: Covariance, centred: Array) -> Directions:
@@ -113,6 +125,10 @@ def _by_columns(moments: ClassMoments, covariance: Covariance, centred: Array) -
 
 def _by_rows(moments: ClassMoments, covariance: Covariance, centred: Array) -> Array:
     """With R the scaled residuals, inv(I + R.T @ R) is I - R.T @ inv(I + R @ R.T) @ R."""
+    n_rows, width = moments.source.n_rows, len(centred)
+    check_memory(
+        8 * n_rows * (width + 3 * n_rows), "A discriminant of more columns than rows", "Use fewer columns."
+    )
     block, scale = moments.source.load(), covariance.ridge**-0.5
     codes = block.y.astype(np.intp)
     roots = np.sqrt(scale_rows(covariance.factors[codes], block.weights))

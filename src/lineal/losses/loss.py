@@ -57,10 +57,6 @@ class Loss:
         return np.atleast_1d(to_host(namespace(y).sum(scale_rows(y, weights), axis=0)))
 
     @property
-    def has_limited_domain(self) -> bool:
-        return not self.is_closed_form
-
-    @property
     def can_separate(self) -> bool:
         """Whether some responses are fitted best by an infinite `eta`."""
         low, _, closed = self.family.response_range
