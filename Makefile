@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench matrix
+.PHONY: demo test lint bench matrix drop-in
 
 demo: .venv/installed
 	$(BIN)/python examples/policies.py build/policies.csv
@@ -21,6 +21,9 @@ bench: .venv/installed-bench
 
 matrix: .venv/installed-bench
 	$(BIN)/python -m benchmarks.matrix $(CELLS)
+
+drop-in: .venv/installed-dev
+	$(BIN)/python tools/drop_in.py --cases 12
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
