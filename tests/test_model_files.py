@@ -17,7 +17,7 @@ from lineal.estimators.saving import NAMES, RESULTS
 from lineal.export.model_file import read_model
 
 METHODS = ("predict", "predict_proba", "decision_function", "transform")
-NOT_SAVED = {"_gram", "_n_singular", "_streaming"}
+NOT_SAVED = {"_gram", "_n_singular", "_progress"}
 
 
 def assert_same(found, expected):

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, Self, TypeVar, dataclass_transform
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.utils.metaestimators import available_if
 
 from lineal.estimators.door import TakesRowsAnywhere
 from lineal.estimators.export_methods import ExportMethods
@@ -14,12 +13,11 @@ from lineal.estimators.inference_methods import InferenceMethods
 from lineal.estimators.original_scale import OriginalScale
 from lineal.estimators.parameters import OWN_SOLVERS, check_parameters, single
 from lineal.estimators.plot_methods import PlotMethods
-from lineal.estimators.reading import ReadsRows, Response, Training, warn_of_dropped
+from lineal.estimators.reading import ReadsRows, Response, Training
 from lineal.fitting.findings import report
 from lineal.fitting.regularisation import Regularisation
 from lineal.fitting.routes import solve_path
 from lineal.fitting.settings import DEFAULT_TOL, Settings
-from lineal.fitting.streaming import Streaming
 from lineal.losses.links import IDENTITY, Link
 from lineal.losses.loss import Loss
 from lineal.model import LinearModel
@@ -34,6 +32,10 @@ from lineal.solvers.least_squares import Moments
 from lineal.solvers.solution import Solution
 
 Class = TypeVar("Class", bound=type)
+_OF_SOME_FITS = (
+    *("feature_names_in_", "formula_", "classes_", "aliased_", "separated_"),
+    *("loss_curve_", "statistics_", "_progress"),
+)
 _PENALTY_OPTIONS = {field.name for field in fields(Regularisation)} - {"l1_ratio", "per_weight"}
 
 
@@ -114,8 +116,7 @@ class LinearEstimator(
         return self
 
     def _fit_prepared(self, training: Training) -> None:
-        is_warm = getattr(self, "warm_start", False) and hasattr(self, "coef_")
-        start = self._current_coef(training) if is_warm else None
+        start = self._current_coef(training) if getattr(self, "warm_start", False) else None
         self._keep(training, self._solve(training, self._regularisation(), self._strength(), start))
 
     def _solve(
@@ -133,7 +134,9 @@ class LinearEstimator(
         return Fit(solution, loss, penalty, strength)
 
     def _current_coef(self, training: Training) -> Array | None:
-        """In the design's terms, if they have its shape."""
+        """In the design's terms, if there are any and they have its shape."""
+        if not hasattr(self, "coef_"):
+            return None
         problem, source = training.problem, training.problem.source
         slopes, intercept = np.atleast_2d(_dense(self.coef_)).T, np.ravel(getattr(self, "intercept_", 0.0))
         shape = source.design.n_columns - 1, max(source.n_targets, training.response.loss.n_outputs)
@@ -161,7 +164,7 @@ class LinearEstimator(
 
     def _set_model(self, training: Training, loss: Loss, coef: Array) -> None:
         schema, response = training.problem.schema, training.response
-        for name in ("feature_names_in_", "formula_", "loss_curve_", "classes_", "statistics_", "_streaming"):
+        for name in _OF_SOME_FITS:
             self.__dict__.pop(name, None)
         self.schema_, self.link_, self.offsets_ = schema, loss.link, training.offsets
         self.n_features_in_, self.n_dropped_ = schema.n_columns, response.rows.n_dropped
@@ -183,43 +186,6 @@ class LinearEstimator(
         self.n_iter_: Any = fit.solution.n_iter
         if fit.solution.loss_curve is not None:
             self.loss_curve_ = list(fit.solution.loss_curve)
-
-    def _partial_fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        offset: Any = None,
-        exposure: Any = None,
-        classes: Array | None = None,
-    ) -> Self:
-        """`classes` are all that will ever come. They count on the first call only."""
-        self._check_parameters()
-        strength, streaming = single(self._strength(), "alpha"), vars(self).get("_streaming")
-        data, settings, is_fitted = (
-            (X, y, sample_weight, offset, exposure),
-            self._settings(),
-            hasattr(self, "schema_"),
-        )
-        with own_threads(self.n_jobs):
-            if is_fitted:
-                training = self._training(*data, shift=streaming and streaming.shift)
-                warn_of_dropped(training.response.rows)
-            else:
-                training = self._prepare(*data, strength > 0, classes, is_part=True)
-            problem, loss = training.problem, training.response.loss
-            if streaming is None:
-                streaming = Streaming(
-                    problem, loss, settings, self._current_coef(training) if is_fitted else None
-                )
-            with problem.naming_bad_values():
-                penalty, solution = streaming.update(
-                    problem, loss, self._regularisation(), strength, settings
-                )
-            self._set_model(training, loss, solution.coef)
-            self._set_diagnostics(training, Fit(solution, loss, penalty, strength))
-        self._streaming = streaming
-        return self
 
     @property
     def model_(self) -> LinearModel:
@@ -265,9 +231,6 @@ class GeneralPenalty(LinearEstimator):
 
     def _default_l1_ratio(self) -> float:
         return float(self.group_lasso is not False)
-
-
-if_stochastic = available_if(lambda estimator: estimator.solver == "sgd" and not hasattr(estimator, "cv"))
 
 
 def _dense(coef: Any) -> Array:

@@ -8,8 +8,9 @@ from sklearn.utils import _safe_indexing, indexable
 
 from lineal.classification.decoding import Decoder, log_sigmoid, through
 from lineal.estimators.base import LinearEstimator, Response, with_parameters
+from lineal.estimators.incremental import fit_part
 from lineal.estimators.responses import class_loss, read_labels, weigh_classes
-from lineal.fitting.rows import Rows
+from lineal.fitting.rows import Given, Rows
 from lineal.losses.links import Link, Logit, Softmax, as_link
 from lineal.model import LinearModel, labels_at
 from lineal.runtime.arrays import Array
@@ -18,7 +19,7 @@ from lineal.schema.arrays import as_floats, as_weights, check_length, is_sparse
 from lineal.schema.columns import is_column
 from lineal.schema.labels import encode_labels
 
-NO_OFFSET = "An offset belongs to one binary problem, so a reduction to several cannot take one."
+NO_OFFSET = "An offset belongs to one binary problem, so a reduction of classes to several cannot take one."
 
 
 @with_parameters
@@ -39,7 +40,7 @@ class LinearClassifier(ClassifierMixin, LinearEstimator):
     ) -> Self:
         if isinstance(self.class_weight, str):
             raise ValueError("class_weight='balanced' needs all rows at once. With partial_fit, give a dict.")
-        return self._partial_fit(X, y, sample_weight, offset, classes=stream_classes(self, classes))
+        return fit_part(self, Given(X, y, sample_weight, offset), stream_classes(self, classes))
 
     def _shares_encoding(self) -> bool:
         """Whether a reduction may encode the rows once for all its members, and call `_fit_prepared`.

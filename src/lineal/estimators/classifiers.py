@@ -13,10 +13,10 @@ from lineal.estimators.base import (
     GeneralPenalty,
     Response,
     Training,
-    if_stochastic,
     with_parameters,
 )
 from lineal.estimators.classifier_base import NO_OFFSET, LinearClassifier, ProbabilisticClassifier
+from lineal.estimators.incremental import if_stochastic
 from lineal.estimators.least_squares import RidgePenalised
 from lineal.estimators.parameters import single
 from lineal.estimators.responses import class_loss

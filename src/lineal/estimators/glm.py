@@ -6,16 +6,18 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from lineal.estimators.base import Fit, GeneralPenalty, Response, Training, if_stochastic, with_parameters
+from lineal.estimators.base import Fit, GeneralPenalty, Response, Training, with_parameters
+from lineal.estimators.incremental import fit_part, if_stochastic
 from lineal.estimators.parameters import single
 from lineal.estimators.responses import class_loss, holds_labels, read_labels, read_numbers
 from lineal.fitting.dispersion import fit_with_theta
 from lineal.fitting.regularisation import Regularisation
-from lineal.fitting.rows import Rows
+from lineal.fitting.rows import Given, Rows
 from lineal.losses.families import Binomial, Family, Multinomial, NegativeBinomial, as_family
 from lineal.losses.links import Link, as_link
 from lineal.losses.loss import Loss, make_loss
 from lineal.runtime.arrays import Array
+from lineal.schema.labels import encode_labels
 from lineal.solvers.least_squares import Moments
 
 
@@ -113,10 +115,22 @@ class FixedStrength(Generalised):
 
     @if_stochastic
     def partial_fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None, exposure: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+        exposure: Any = None,
+        classes: Any = None,
     ) -> Self:
-        """Make one pass of mini-batch descent over these rows. It needs `solver="sgd"`."""
-        return self._partial_fit(X, y, sample_weight, offset, exposure)
+        """Make one pass of mini-batch descent over these rows. It needs `solver="sgd"`.
+
+        If y holds labels and the first call may lack some, give it all `classes`.
+        """
+        if getattr(self, "_estimates_theta", False):
+            raise ValueError("Estimating theta needs all rows at once. With partial_fit, give theta.")
+        known = None if classes is None else encode_labels(np.asarray(classes))[0]
+        return fit_part(self, Given(X, y, sample_weight, offset, exposure), known)
 
 
 @with_parameters
@@ -147,11 +161,6 @@ class AnyFamily(Generalised):
         penalty = regularisation.build(problem)
         loss, solution = fit_with_theta(problem.source, link, penalty, strength, self._settings(), start)
         return Fit(solution, loss, penalty, strength)
-
-    def _partial_fit(self, *arguments: Any, **options: Any) -> Self:
-        if self._estimates_theta:
-            raise ValueError("Estimating theta needs all rows at once. With partial_fit, give theta.")
-        return super()._partial_fit(*arguments, **options)
 
     @property
     def theta_(self) -> float:

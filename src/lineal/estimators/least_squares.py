@@ -6,11 +6,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from lineal.estimators.base import Fit, LinearEstimator, Response, Training, if_stochastic, with_parameters
+from lineal.estimators.base import Fit, LinearEstimator, Response, Training, with_parameters
+from lineal.estimators.incremental import fit_part, if_stochastic
 from lineal.estimators.responses import read_numbers
 from lineal.fitting.regularisation import Regularisation
 from lineal.fitting.routes import solve_each_target
-from lineal.fitting.rows import Rows
+from lineal.fitting.rows import Given, Rows
 from lineal.losses.loss import SQUARED_ERROR
 from lineal.runtime.arrays import Array
 from lineal.solvers.least_squares import Moments
@@ -30,7 +31,7 @@ class SquaredErrorRegressor(MultiOutputMixin, RegressorMixin, SquaredErrorEstima
     @if_stochastic
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Make one pass of mini-batch descent over these rows. It needs `solver="sgd"`."""
-        return self._partial_fit(X, y, sample_weight)
+        return fit_part(self, Given(X, y, sample_weight))
 
     def predict(self, X: Any) -> Array:
         return self.model_.linear_predictor(X)
