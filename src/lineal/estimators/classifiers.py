@@ -8,17 +8,12 @@ import numpy as np
 from lineal.classification.decoding import Decoder
 from lineal.classification.firth import firth_fit
 from lineal.estimators import members
-from lineal.estimators.base import (
-    Fit,
-    GeneralPenalty,
-    Response,
-    Training,
-    with_parameters,
-)
+from lineal.estimators.base import Fit, GeneralPenalty, with_parameters
 from lineal.estimators.classifier_base import NO_OFFSET, LinearClassifier, ProbabilisticClassifier
 from lineal.estimators.incremental import if_stochastic
 from lineal.estimators.least_squares import RidgePenalised
 from lineal.estimators.parameters import single
+from lineal.estimators.reading import Response, Training
 from lineal.estimators.responses import class_loss
 from lineal.fitting.regularisation import Regularisation
 from lineal.fitting.rows import Rows

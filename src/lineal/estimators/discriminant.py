@@ -12,9 +12,10 @@ from lineal.classification.class_moments import ClassMoments, split_by_class
 from lineal.classification.discriminant import Directions, discriminant, forms_covariance, solve_directions
 from lineal.classification.shrinkage import shrunk
 from lineal.design.dense import dense_rows
-from lineal.estimators.base import Training, with_parameters
+from lineal.estimators.base import with_parameters
 from lineal.estimators.classifier_base import ProbabilisticClassifier, plain_summary, read_shares
 from lineal.estimators.parameters import check_parameters
+from lineal.estimators.reading import Training
 from lineal.losses.links import IDENTITY
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import CollinearityWarning, SeparationWarning, listing, warn

@@ -6,9 +6,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from lineal.estimators.base import Fit, GeneralPenalty, Response, Training, with_parameters
+from lineal.estimators.base import Fit, GeneralPenalty, with_parameters
 from lineal.estimators.incremental import fit_part, if_stochastic
 from lineal.estimators.parameters import single
+from lineal.estimators.reading import Response, Training
 from lineal.estimators.responses import class_loss, holds_labels, read_labels, read_numbers
 from lineal.fitting.dispersion import fit_with_theta
 from lineal.fitting.regularisation import Regularisation

@@ -6,8 +6,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from lineal.estimators.base import Fit, LinearEstimator, Response, Training, with_parameters
+from lineal.estimators.base import Fit, LinearEstimator, with_parameters
 from lineal.estimators.incremental import fit_part, if_stochastic
+from lineal.estimators.reading import Response, Training
 from lineal.estimators.responses import read_numbers
 from lineal.fitting.regularisation import Regularisation
 from lineal.fitting.routes import solve_each_target

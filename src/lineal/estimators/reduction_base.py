@@ -13,7 +13,7 @@ from lineal.classification import codes
 from lineal.classification.decoding import DECODINGS, Decoder, Step, through
 from lineal.classification.dichotomies import Dichotomies
 from lineal.estimators import members
-from lineal.estimators.base import Response, with_parameters
+from lineal.estimators.base import with_parameters
 from lineal.estimators.classifier_base import (
     LinearClassifier,
     accuracy,
@@ -26,6 +26,7 @@ from lineal.estimators.door import TakesRowsAnywhere
 from lineal.estimators.export_methods import ExportMethods
 from lineal.estimators.parameters import check_parameters
 from lineal.estimators.plot_methods import PlotMethods
+from lineal.estimators.reading import Response
 from lineal.estimators.responses import read_labels
 from lineal.losses.loss import SQUARED_ERROR
 from lineal.model import LinearModel, labels_at

@@ -9,7 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 from lineal.classification import codes
 from lineal.classification.dichotomies import Dichotomies
 from lineal.estimators import members
-from lineal.estimators.base import Response, with_parameters
+from lineal.estimators.base import with_parameters
+from lineal.estimators.reading import Response
 from lineal.estimators.reduction_base import Reduction
 
 
