@@ -345,3 +345,15 @@ def test_files_are_read_as_in_training_and_warn_once(tmp_path, monkeypatch):
         predicted = model.predict(tmp_path / "new.csv")
     assert len(caught) == 1
     close(predicted, [1, 2, 2.75] * 40)
+
+
+def test_columns_of_one_dask_frame_stay_together(table, folder):
+    """Dask fuses narrow selections of Parquet files, and a shuffle has no fixed order."""
+    columns, expected = ["x", "age", "fuel"], lineal.fit("y ~ x + age + fuel", table)
+    frame = dd.read_parquet(folder)
+    close(lineal.LinearRegression().fit(frame[columns], frame["y"]).coef_, expected.coef_)
+    close(lineal.LinearRegression().fit(frame[columns], dd.from_pandas(table["y"], 3)).coef_, expected.coef_)
+    shuffled = frame.map_partitions(lambda part: part.sample(frac=1))
+    model = lineal.LinearRegression().fit(shuffled[columns], shuffled["y"])
+    summary = model.summary(shuffled[columns], shuffled["y"], cluster=shuffled["firm"])
+    close(summary.coefficients["std_error"], expected.summary(table, cluster="firm").coefficients["std_error"])

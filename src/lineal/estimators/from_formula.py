@@ -12,7 +12,16 @@ import lineal
 from lineal.estimators.census import Census
 from lineal.estimators.parameters import as_grid, check_value
 from lineal.estimators.responses import holds_labels
-from lineal.fitting.partitioning import first_of, in_step, is_outside, loaded, opened, take_rows
+from lineal.fitting.partitioning import (
+    first_of,
+    in_step,
+    is_dask,
+    is_outside,
+    kept_together,
+    loaded,
+    opened,
+    take_rows,
+)
 from lineal.fitting.rows import Given, read_training_rows, unless_no_rows
 from lineal.losses.families import Binomial, Multinomial, as_family
 from lineal.runtime.arrays import Array
@@ -152,7 +161,8 @@ def _shuffled(model: Any) -> Any:
 def _as_table(data: Any, formula: str, named: set[str]) -> Any:
     if is_outside(data) or (isinstance(data, list | tuple) and data and all(map(is_outside, data))):
         words = names_in(formula)
-        return opened(data, None if words is None else words | named, names_all=words is not None)
+        table = opened(data, None if words is None else words | named, names_all=words is not None)
+        return kept_together({"X": table})["X"] if is_dask(data) else table
     if isinstance(data, Mapping):
         import pandas
 

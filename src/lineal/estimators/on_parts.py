@@ -11,7 +11,16 @@ from typing import Any
 import numpy as np
 
 from lineal.estimators.by_part import predictions, score
-from lineal.fitting.partitioning import NeedsAllRows, aligned, is_dask, loaded, opened, size_in_memory
+from lineal.fitting.partitioning import (
+    NeedsAllRows,
+    aligned,
+    from_dask,
+    is_dask,
+    kept_together,
+    loaded,
+    opened,
+    size_in_memory,
+)
 from lineal.runtime.memory import check_memory
 from lineal.runtime.progress import showing_passes
 from lineal.schema.formula.lexer import names_in
@@ -33,7 +42,9 @@ def call_on_parts(
         return method(estimator, *arguments, **options)
     given = call.arguments["X"]
     types = None if name == "fit" else _column_types(estimator)
-    X = call.arguments["X"] = opened(given, _words(core, name, holders), types=types)
+    words, others = _words(core, name, holders), [each.get(key) for each in holders for key in _PER_ROW]
+    is_shared = is_dask(given) and any(map(is_dask, others))
+    X = call.arguments["X"] = from_dask(given, words) if is_shared else opened(given, words, types=types)
     if not isinstance(X, Partitioned):
         return method(*call.args, **call.kwargs)
     per_row: dict[str, Any] = {}
@@ -42,6 +53,11 @@ def call_on_parts(
             if _is_per_row(holder.get(key)):
                 holder[key] = aligned(holder[key], X, key)
             per_row |= {key: holder[key]} if key in holder else {}
+
+    if name in _SUMS and is_dask(given) and not hasattr(given, "chunks"):
+        kept = kept_together(per_row | {"X": X})
+        for holder in holders:
+            holder.update({key: kept[key] for key in kept.keys() & holder.keys()})
 
     with showing_passes(getattr(core, "verbose", 0)):
         try:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import accumulate, pairwise
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -60,7 +61,7 @@ def opened(X: Any, words: Collection[str] | None = None, names_all: bool = False
     if isinstance(X, Partitioned):
         return X
     if is_dask(X):
-        return _from_dask(X, words)
+        return from_dask(X, words, is_alone=True)
     import polars
 
     from lineal.tables.parts import Parts, open_parts
@@ -78,7 +79,8 @@ def opened(X: Any, words: Collection[str] | None = None, names_all: bool = False
     return parts.map(lambda frame: frame.with_columns(unread))
 
 
-def _from_dask(X: Any, words: Collection[str] | None) -> Partitioned:
+def from_dask(X: Any, words: Collection[str] | None = None, is_alone: bool = False) -> Partitioned:
+    """A frame is optimised only if it `is_alone`. Else X and y could end up cut or shuffled differently."""
     from lineal.sources.cluster import DaskParts
 
     if hasattr(X, "chunks"):
@@ -88,7 +90,7 @@ def _from_dask(X: Any, words: Collection[str] | None) -> Partitioned:
             parts.sizes = list(X.chunks[0])
         return parts
     used = [name for name in X.columns if name in words] if words and X.ndim == 2 else []
-    return DaskParts.of_delayed((X[used] if used else X).to_delayed())
+    return DaskParts.of_delayed((X[used] if used else X).to_delayed(optimize_graph=is_alone))
 
 
 def aligned(values: Any, X: Partitioned, name: str) -> Partitioned:
@@ -96,17 +98,25 @@ def aligned(values: Any, X: Partitioned, name: str) -> Partitioned:
     if isinstance(values, Partitioned):
         return values
     if is_dask(values) and not isinstance(X, LocalParts):
-        own = _from_dask(values, None)
-        if own.count == X.count and not (own.knows_sizes and X.knows_sizes and own.sizes != X.sizes):
+        own: Any = from_dask(values)
+        if own.count == X.count and not (own.knows_sizes and own.sizes != X.sizes):
             return own
-        array = values if hasattr(values, "chunks") else values.to_dask_array(lengths=True)
-        array = array if own.knows_sizes else array.copy().compute_chunk_sizes()
-        check_length(len(array), sum(X.sizes), name)
-        return _from_dask(array.rechunk({0: tuple(X.sizes)}), None)
+        check_length(sum(own.sizes), sum(X.sizes), name)
+        return own.recut(X.sizes, take_rows, joined)
     values = values.compute() if is_dask(values) else values
     values = values if hasattr(values, "shape") else np.asarray(values)
     check_length(values.shape[0], sum(X.sizes), name)
     return X.beside([take_rows(values, slice(*span)) for span in pairwise([0, *accumulate(X.sizes)])])
+
+
+def kept_together(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Computed once. After a shuffle or a join, Dask's rows may come in another order every time."""
+    names = [
+        "X",
+        *(name for name, each in arguments.items() if isinstance(each, Partitioned) and name != "X"),
+    ]
+    kept = in_step(arguments["X"], [arguments[name] for name in names[1:]]).keep()
+    return {name: kept.map(itemgetter(place)) for place, name in enumerate(names)}
 
 
 def in_step(X: Partitioned, others: Sequence[Any]) -> Partitioned:

@@ -1,13 +1,16 @@
 """Parts that Dask holds and schedules: on the user's `distributed` client, or else on threads."""
 
 import functools
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
+from itertools import pairwise, starmap
 from typing import Any, Self
 from uuid import uuid4
 
 import cloudpickle
 import dask
 import dask.bag
+import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from dask.sizeof import sizeof
 
@@ -22,9 +25,10 @@ _FAN_IN = 8  # Of the tree of sums.
 class DaskParts(Partitioned):
     """A bag with one part in each partition. A lost worker's parts are computed again by Dask."""
 
-    def __init__(self, bag: Any, origin: Any = None) -> None:
+    def __init__(self, bag: Any, origin: Any = None, is_kept: bool = False) -> None:
         """`origin` must live as long as Dask may compute a part again: it may own a temporary file."""
         self._bag, self._origin, self.count = bag, origin, bag.npartitions
+        self._is_kept = is_kept  # Or made from parts that are.
 
     @classmethod
     def of_delayed(cls, parts: Sequence[Any]) -> Self:
@@ -37,7 +41,7 @@ class DaskParts(Partitioned):
 
     def _map(self, function: Callable[..., Any], others: Sequence[Any]) -> "DaskParts":
         bag = self._bag.map_partitions(_Job(function), *(other._bag for other in others))
-        return DaskParts(bag, self._origin)
+        return DaskParts(bag, self._origin, self._is_kept)
 
     def _fold(self, function: Callable[[Any], Any], combine: Combine) -> Any:
         tree = self._bag.reduction(_Job(function), functools.partial(_combined, combine), _FAN_IN)
@@ -55,14 +59,30 @@ class DaskParts(Partitioned):
         parts = self._bag.to_delayed(optimize_graph=False)
         return DaskParts(dask.bag.from_delayed([parts[index] for index in indices]), self._origin)
 
+    def recut(
+        self, sizes: Sequence[int], cut: Callable[[Any, slice], Any], join: Callable[[Any], Any]
+    ) -> Self:
+        """The same rows in parts of other sizes."""
+        old, edges = self._bag.to_delayed(optimize_graph=False), np.cumsum([0, *self.sizes]).tolist()
+
+        def part(start: int, stop: int) -> Any:
+            first, last = bisect_right(edges, start) - 1, bisect_left(edges, stop)
+            spans = [slice(max(0, start - edge), stop - edge) for edge in edges[first:last]]
+            job = _Job(lambda *parts: join(list(map(cut, parts, spans))) if start < stop else None)
+            return dask.delayed(job)(*old[first:last])
+
+        return type(self)(
+            dask.bag.from_delayed(list(starmap(part, pairwise(np.cumsum([0, *sizes]).tolist()))))
+        )
+
     def keep(self) -> Partitioned:
         if client := _client():
-            return DaskParts(client.persist(self._bag), self._origin)
+            return DaskParts(client.persist(self._bag), self._origin, is_kept=True)
         parts = self._bag.to_delayed(optimize_graph=False)
         return self._spilled([functools.partial(_computed, part) for part in parts])
 
     def keep_if_free(self) -> Partitioned:
-        return self.keep() if _client() else self
+        return self.keep() if _client() and not self._is_kept else self
 
     def to_array(self, empty: Array, sizes: Sequence[int] | None) -> Any:
         """Of parts that are arrays like `empty`. Nothing is computed yet."""
