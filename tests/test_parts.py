@@ -356,4 +356,6 @@ def test_columns_of_one_dask_frame_stay_together(table, folder):
     shuffled = frame.map_partitions(lambda part: part.sample(frac=1))
     model = lineal.LinearRegression().fit(shuffled[columns], shuffled["y"])
     summary = model.summary(shuffled[columns], shuffled["y"], cluster=shuffled["firm"])
-    close(summary.coefficients["std_error"], expected.summary(table, cluster="firm").coefficients["std_error"])
+    close(
+        summary.coefficients["std_error"], expected.summary(table, cluster="firm").coefficients["std_error"]
+    )

@@ -24,6 +24,7 @@ from lineal import (
     OneVsRestClassifier,
     OutputCodeClassifier,
     RidgeClassifier,
+    load,
 )
 from lineal.classification import codes
 from lineal.classification.decoding import DECODINGS, Decoder
@@ -344,3 +345,15 @@ def test_stacked_solves():
     assert_allclose(
         np.einsum("sij,js->si", matrices[is_sound], solutions[:, is_sound]), values[is_sound], atol=1e-10
     )
+
+
+def test_an_offset_applies_to_every_label(tmp_path):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(80, 2)), columns=["x", "known"])
+    tags = (frame.to_numpy().sum(axis=1, keepdims=True) > random.logistic(size=(80, 2))).astype(int)
+    base = LogisticRegression(offset="known")
+    model = OneVsRestClassifier(base).fit(frame, tags)
+    model.save(tmp_path / "model.json")
+    alone = np.column_stack([base.fit(frame, column).predict_proba(frame)[:, 1] for column in tags.T])
+    for each in (model, load(tmp_path / "model.json")):
+        assert_allclose(each.predict_proba(frame), alone, atol=1e-6)

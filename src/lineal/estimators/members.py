@@ -142,7 +142,7 @@ def summary(reduction: Any, model: LinearModel, options: dict[str, Any]) -> Any:
 def fit_own(template: Any, training: Training, dichotomies: Dichotomies) -> list[Any]:
     """`template` is one of our linear classifiers, and `training` holds all rows, with any labels."""
     problem, source = training.problem, training.problem.source
-    if source.has_offset:
+    if source.has_offset and dichotomies.groups is not None:
         raise ValueError(NO_OFFSET)
     totals = dichotomies.totals(training.response.rows.weights)
     size, what = (
@@ -190,7 +190,11 @@ def fit_own(template: Any, training: Training, dichotomies: Dichotomies) -> list
         return member
 
     members: list[Any] = [None] * dichotomies.n_problems
-    if template._is_plain_logistic() and not is_constant.any() and problem.parts is None:
+    if (
+        template._is_plain_logistic()
+        and not (is_constant.any() or source.has_offset)
+        and problem.parts is None
+    ):
         strength, penalty = template._strength(), template._regularisation().build(problem)
         factors = np.ones_like(totals)
         if template.class_weight is not None:
