@@ -197,6 +197,16 @@ def test_a_wide_polars_frame_of_mixed_numbers(dtype):
         model.predict(frame)
 
 
+def test_positional_parameters_of_lda():
+    model = lineal.LinearDiscriminantAnalysis("lsqr", 0.1, [0.5, 0.5], 1, True)
+    assert (model.shrinkage, model.priors, model.n_components, model.store_covariance) == (
+        0.1,
+        [0.5, 0.5],
+        1,
+        True,
+    )
+
+
 def test_groups_make_the_default_penalty_a_group_lasso():
     unset, given = (
         lineal.LogisticRegression(C=0.05, group_lasso=[0, 0, 1, 1], **options).fit(X, TARGETS["two"])

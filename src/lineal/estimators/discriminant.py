@@ -65,12 +65,12 @@ class LinearDiscriminantAnalysis(TransformerMixin, ProbabilisticClassifier):
     """
 
     solver: str = field(default="svd", kw_only=False)
-    shrinkage: float | str | None = None
+    shrinkage: float | str | None = field(default=None, kw_only=False)
+    priors: Any = field(default=None, kw_only=False)
+    n_components: int | None = field(default=None, kw_only=False)
+    store_covariance: bool = field(default=False, kw_only=False)
     standardize: bool = False
-    priors: Any = None
-    n_components: int | None = None
     unbiased: bool = False
-    store_covariance: bool = False
     covariance_estimator: Any = None
 
     # These are not parameters here: there is no iteration, and priors do the work of class weights.

@@ -74,6 +74,8 @@ class Lasso(SparseRegressor):
     alpha: float = field(default=1.0, kw_only=False)
     warm_start: bool = False
 
+    l1_ratio = 1.0  # Not a parameter here.
+
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Fit to an array, a sparse matrix or a data frame. Input is always checked."""
         return self._fit(X, y, sample_weight)
