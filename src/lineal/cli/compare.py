@@ -16,13 +16,13 @@ def compare(
     rank_by: Annotated[
         str | None, output("A measure such as mae, roc_auc or f1; by default the loss.", "NAME")
     ] = None,
-    folds: Annotated[int, output("5 by default.", "N")] = 5,
+    folds: Annotated[int | None, output("5 by default.", "N")] = None,
     seed: Seed = 0,
 ) -> None:
     """Rank the models that suit the target, on the same folds."""
     from lineal.cli.study import load_study
 
-    if folds < 2:
+    if folds is not None and folds < 2:
         raise ValueError(f"--folds must be 2 or more; got {folds}.")
     study = load_study(find_inputs(files), reading, columns, seed)
     from lineal.cli.ranking import rank

@@ -37,7 +37,7 @@ class Ranking(NamedTuple):
     n_used: int
 
 
-def rank(study: Study, family: str, measure: str | None, n_folds: int, seed: int) -> Ranking:
+def rank(study: Study, family: str, measure: str | None, n_folds: int | None, seed: int) -> Ranking:
     is_rate = family == "auto" and "exposure" in study.options
     family = "poisson" if is_rate else family
     # A first fit checks the options, tells which rows are left out, and settles whether there are classes.

@@ -1,23 +1,35 @@
-"""Importing the estimators takes as long as reading a large file, so the two are done at once."""
+"""Importing the estimators takes most of a short run, and as long as reading a large file."""
 
+import importlib
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 import polars as pl
 
 import lineal
+from lineal.runtime.startup import collection_paused
 from lineal.tables.notes import holding_notes
 
 _LARGE_FILE = 5_000_000  # A mistake about a smaller one is told without waiting for the imports.
+# scikit-learn imports these for the sake of one name each, which costs more than all the rest of it.
+_DEFERRED = {
+    "scipy.stats": "rankdata",
+    "scipy.optimize": "linear_sum_assignment",
+    "scipy.interpolate": "BSpline",
+}
 
 
 @contextmanager
 def importing_meanwhile(files: list[Path]) -> Iterator[None]:
+    """On the other core if the files are large, and else afterwards."""
     if sum(file.stat().st_size for file in files if file.is_file()) <= _LARGE_FILE:
         yield
+        _import_scikit_learn()
         return
     interval = sys.getswitchinterval()
     sys.setswitchinterval(2e-4)  # The reader needs the interpreter back after each call to Polars.
@@ -31,5 +43,37 @@ def importing_meanwhile(files: list[Path]) -> Iterator[None]:
 
 def _start_engine() -> None:
     """A tiny fit imports all that a real one needs, and starts Numba."""
+    _import_scikit_learn()
     table = pl.DataFrame({"y": [0.0, 1, 3, 5], "x": pl.Series(list("aabb"), dtype=pl.Enum(["a", "b"]))})
     lineal.fit("y ~ x", table)
+
+
+class _Deferred(ModuleType):
+    """Stands in for a module, and imports it once that is really used."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        if name == _DEFERRED[self.__name__]:
+            return lambda *arguments, **options: getattr(self.load(), name)(*arguments, **options)
+        return getattr(self.load(), name)
+
+    def load(self) -> ModuleType:
+        self.withdraw()
+        return importlib.import_module(self.__name__)
+
+    def withdraw(self) -> None:
+        if sys.modules.get(self.__name__) is self:
+            del sys.modules[self.__name__]
+
+
+def _import_scikit_learn() -> None:
+    """A library could not do this to its user's process, but a command has the process to itself."""
+    stand_ins = {name: _Deferred(name) for name in _DEFERRED if name not in sys.modules}
+    sys.modules.update(stand_ins)
+    try:
+        with collection_paused(), suppress(ImportError):  # A version that needs more is imported as usual.
+            importlib.import_module("sklearn.model_selection")
+    finally:
+        for stand_in in stand_ins.values():
+            stand_in.withdraw()

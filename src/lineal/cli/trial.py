@@ -18,13 +18,14 @@ _MANY_ROWS = 100_000  # One fold of these measures quality well enough, in a fif
 
 
 class Trial:
-    """With `once`, only the first fold is held out. `truth` is that of the rows which are."""
+    """Without `n_folds`, many rows get one fold of five. `truth` is that of the rows which are."""
 
-    def __init__(self, study: Study, usable: Truth, n_folds: int, seed: int, once: bool = False) -> None:
+    def __init__(self, study: Study, usable: Truth, n_folds: int | None, seed: int) -> None:
         self._study, self._usable, groups = study, usable, None
         if study.cluster is not None:
             groups = study.data[study.cluster].rank("dense").fill_null(0).to_numpy()[usable.places]
-        folds = held_out.assign_folds(usable, n_folds, seed, groups)
+        folds = held_out.assign_folds(usable, n_folds or 5, seed, groups)
+        once = n_folds is None and (study.sample is not None or len(usable.y) > _MANY_ROWS)
         if once:  # A sample is so small a share of its table that all of it can be spared.
             folds = (
                 np.minimum(folds, 0) if study.sample and groups is None else np.where(folds > 0, -1, folds)
@@ -89,13 +90,7 @@ def judge(recipe: Recipe, model: Any, n_folds: int | None, seed: int) -> Verdict
     fixed = {} if hasattr(model, "classes_") or recipe.options["family"] != "auto" else {"family": "gaussian"}
     try:
         usable = usable_rows(recipe.study, model)
-        trial = Trial(
-            recipe.study,
-            usable,
-            n_folds or 5,
-            seed,
-            once=not n_folds and (bool(recipe.study.sample) or len(usable.y) > _MANY_ROWS),
-        )
+        trial = Trial(recipe.study, usable, n_folds, seed)
         with progress("Judging", terminal.is_watched()) as bar:
             bar.expect(trial.n_fits)
             predicted = trial.predict(lambda rows: recipe.fit(rows, **fixed), bar)

@@ -1,7 +1,6 @@
 """The negative binomial's theta, by maximum likelihood."""
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import digamma
 
 from lineal.fitting.routes import solve_path
@@ -61,6 +60,8 @@ def _best_log_theta(source: Source, link: Link, coef: Array, guess: float, width
         if far == guess:
             break
         if np.sign(score(far)) != direction:
+            from scipy.optimize import brentq  # It takes long to import.
+
             return float(brentq(score, guess, far, xtol=1e-11))
         guess, width = far, 3 * width
     return guess

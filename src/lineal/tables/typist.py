@@ -20,6 +20,7 @@ Type = Literal["numbers", "dates", "durations", "labels", "text"] | tuple[str | 
 
 _SAMPLE_ROWS, _SAMPLE_COLUMNS = 1000, 100
 _TRUTH = {"true": True, "false": False}
+_VALUE_START = r"^(?:[^A-Za-z]|(?:R|US)\$|[A-Za-z]{3,9} )"  # Rules out codes such as B12 cheaply.
 _PADDED_CODE = r"^(0[0-9]+|[0-9]{16,})$"  # Postcodes, and account numbers that a float would round.
 
 
@@ -62,7 +63,7 @@ class Typist:
             if (truth := text.map(_truth)).n_values == text.n_values:
                 return truth
         sample = sample.filter(~sample.str.contains("(?i)^[-+]?inf(inity)?$"))  # No evidence of labels.
-        if sample.str.contains(r"\d").sum() * 2 > len(sample):
+        if (sample.str.contains(r"\d") & sample.str.contains(_VALUE_START)).sum() * 2 > len(sample):
             readings = numbers.read_numbers(Column.of(sample))
             if max(readings.point.n_values, readings.comma.n_values) * 2 > len(sample):
                 return self._mostly_numbers(raw)
