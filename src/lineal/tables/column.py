@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from lineal.tables.parts import Reader, size_of
 from lineal.tables.spool import Spool
 
 _SAMPLE = 1000
@@ -15,23 +16,18 @@ Condition = Callable[..., pl.Series]
 
 
 class Column:
-    """Each piece is a frame with this `name` in it, read by a function of a list of names."""
+    """Each of the `pieces` reads a frame with this `name` in it."""
 
-    def __init__(
-        self, name: str, pieces: Sequence[Callable[[list[str]], pl.DataFrame]], spool: Spool
-    ) -> None:
-        self.name, self._pieces, self._spool = name, pieces, spool
+    def __init__(self, name: str, pieces: Sequence[Reader], spool: Spool) -> None:
+        self.name, self.pieces, self._spool = name, pieces, spool
 
     @classmethod
     def of(cls, values: pl.Series) -> "Column":
         spool = Spool(in_memory=True)
         return cls(values.name, [spool.keep(values.to_frame())], spool)
 
-    def piece(self, number: int) -> pl.Series:
-        return self._pieces[number]([self.name]).to_series()
-
     def __iter__(self) -> Iterator[pl.Series]:
-        return map(self.piece, range(len(self._pieces)))
+        return (read([self.name]).to_series() for read in self.pieces)
 
     def __getitem__(self, row: int) -> Any:
         for values in self:
@@ -40,10 +36,23 @@ class Column:
             row -= len(values)
         raise IndexError(row)
 
-    @cached_property
+    @property
+    def dtype(self) -> pl.DataType:
+        return next(iter(self)).dtype
+
+    @property
     def n_values(self) -> int:
         """Cells that are not null."""
-        return sum(values.count() for values in self)
+        return self._totals[0]
+
+    @property
+    def n_bytes(self) -> int:
+        return self._totals[1]
+
+    @cached_property
+    def _totals(self) -> tuple[int, int]:
+        counts, sizes = zip(*((values.count(), size_of(values)) for values in self), strict=True)
+        return sum(counts), sum(sizes)
 
     def map(self, function: Callable[..., pl.Series], *others: "Column") -> "Column":
         return self.split(lambda *pieces: [function(*pieces)], *others)[0]

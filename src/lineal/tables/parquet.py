@@ -51,7 +51,7 @@ class _Span(NamedTuple):
     constants: dict[str, pl.Series]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Spans:
     spans: list[_Span]
     types: Types
@@ -136,9 +136,12 @@ class ParquetFiles:
                         length = min(step, stop - first)
                         yield _Span(_Slice(file, first, length), length, n_bytes // n_slices, constants)
                 else:
+                    spool.expect(n_bytes)
                     for batch in reader.iter_batches(step, [index], stored, use_threads=False):
                         kept = spool.keep(pl.DataFrame(batch))
                         yield _Span(kept, kept.n_rows, kept.n_bytes, constants)
+                    del batch
+                    pyarrow.default_memory_pool().release_unused()
                 start = stop
 
 

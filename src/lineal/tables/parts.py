@@ -129,9 +129,12 @@ def only(frame: pl.DataFrame, columns: Iterable[str]) -> pl.DataFrame:
     return frame if names == frame.columns else pl.DataFrame([frame.get_column(name) for name in names])
 
 
-def size_of(frame: pl.DataFrame) -> int:
-    """Polars' own estimate leaves out the 16 bytes that each cell of text takes."""
-    return int(frame.estimated_size()) + 16 * frame.height * frame.dtypes.count(pl.String())
+def size_of(values: pl.DataFrame | pl.Series) -> int:
+    """Polars' own estimate leaves out the 16 bytes that each cell of text takes, with up to 12 of its own."""
+    if isinstance(values, pl.DataFrame):
+        return sum(map(size_of, values))
+    size, n_rows = int(values.estimated_size()), len(values)
+    return size if values.dtype != pl.String else 16 * n_rows + size * (size > 12 * n_rows)
 
 
 def grouped(items: Iterable[Item], size: Callable[[Item], int]) -> Iterator[list[Item]]:
@@ -139,10 +142,11 @@ def grouped(items: Iterable[Item], size: Callable[[Item], int]) -> Iterator[list
     group: list[Item] = []
     n_bytes = 0
     for item in items:
-        if group and n_bytes + size(item) > PIECE_BYTES:
+        n_more = size(item)
+        if group and n_bytes + n_more > PIECE_BYTES:
             yield group
             group, n_bytes = [], 0
         group.append(item)
-        n_bytes += size(item)
+        n_bytes += n_more
     if group:
         yield group

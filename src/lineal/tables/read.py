@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -19,7 +19,7 @@ from lineal.tables.options import ReadOptions, TableError, as_texts
 from lineal.tables.parquet import ParquetFiles, as_type
 from lineal.tables.parts import Parts, Reader
 from lineal.tables.scan import Scan, scan_parquet, scan_text
-from lineal.tables.spool import Kept, Spool
+from lineal.tables.spool import Spool
 from lineal.tables.text_files import TextFiles
 from lineal.tables.typist import Type, note_if_values
 
@@ -96,6 +96,7 @@ class Table:
         )
         self.names, self._options, self._keep_empty = self._files.names, options, keep_empty
         self._spool = Spool(in_memory)
+        self._spool.expect(sum(file.size for file in files))
         self._categorical: set[str] = set()
         self._numeric: set[str] = set()
 
@@ -133,21 +134,19 @@ class Table:
             scan = scan_text(self._files, names, others, self._options, self._keep_empty, self._spool)
         else:
             scan = scan_parquet(self._files, names, self._options, self._spool)
-        converted = {
-            name: column
-            for name, own in found.items()
-            if (column := _converted(scan, own, plans[name])) is not None
-        }
-        kept = [
-            self._spool.keep(pl.DataFrame({name: column.piece(number) for name, column in converted.items()}))
+        columns, n_bytes = {}, scan.n_bytes
+        for name, own in found.items():
+            if (column := _converted(scan, own, plans[name])) is None:
+                columns[name] = _Stored(own, scan.types[own], scan.readers)
+            else:
+                columns[name] = _Stored(own, column.dtype, column.pieces)
+                n_bytes += column.n_bytes
+        readers = (
+            _Beside({name: (own, dtype, pieces[number]) for name, (own, dtype, pieces) in columns.items()})
             for number in range(len(scan.readers))
-        ]
-        stored = {name: (own, scan.types[own]) for name, own in found.items() if name not in converted}
-        types = dict(kept[0]().schema) | {name: dtype for name, (_, dtype) in stored.items()}
+        )
         return Parts.of(
-            pl.DataFrame(schema={name: types[name] for name in found}),
-            (_Typed(read, stored, rest) for read, rest in zip(scan.readers, kept, strict=True)),
-            scan.n_bytes + sum(rest.n_bytes for rest in kept),
+            pl.DataFrame(schema={name: each.dtype for name, each in columns.items()}), readers, n_bytes
         )
 
     def _plan(self, name: str) -> Type | None:
@@ -161,22 +160,29 @@ class Table:
         return names
 
 
+class _Stored(NamedTuple):
+    """A column's name in the file, its type over all pieces, and what reads each of them."""
+
+    name: str
+    dtype: pl.DataType
+    pieces: Sequence[Reader]
+
+
 @dataclass(frozen=True)
-class _Typed:
-    """A piece: the columns that were right as they were first read, beside those that were converted."""
+class _Beside:
+    """A piece whose columns were stored in several frames. Each of those is read once."""
 
-    read: Reader
-    stored: dict[str, tuple[str, pl.DataType]]  # Each one's name in the file, and its type over all pieces.
-    converted: Kept
+    columns: dict[str, tuple[str, pl.DataType, Reader]]
 
-    def __call__(self, columns: list[str]) -> pl.DataFrame:
-        stored = {name: self.stored[name] for name in columns if name in self.stored}
-        others = [name for name in columns if name not in stored]
-        found = self.converted(others).to_dict() if others else {}
-        if stored:
-            first = self.read(list(dict.fromkeys(own for own, _ in stored.values()))).to_dict()
-            found |= {name: as_type(first[own], dtype) for name, (own, dtype) in stored.items()}
-        return pl.DataFrame({name: found[name] for name in columns})
+    def __call__(self, names: list[str]) -> pl.DataFrame:
+        wanted = {name: self.columns[name] for name in names}
+        needs: dict[Reader, dict[str, None]] = defaultdict(dict)
+        for own, _, read in wanted.values():
+            needs[read][own] = None
+        found = {read: read(list(owns)).to_dict() for read, owns in needs.items()}
+        return pl.DataFrame(
+            {name: as_type(found[read][own], dtype) for name, (own, dtype, read) in wanted.items()}
+        )
 
 
 def _converted(scan: Scan, name: str, plan: Type | None) -> Column | None:

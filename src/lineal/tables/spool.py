@@ -61,6 +61,10 @@ class Spool:
         self._held: weakref.WeakSet[Kept] = weakref.WeakSet()
         self._numbers = count()
 
+    def expect(self, n_bytes: int) -> None:
+        """If so much is to come, memory need not fill up first."""
+        self._is_full |= n_bytes >= parts.SMALL_BYTES
+
     def keep(self, frame: pl.DataFrame) -> Kept:
         kept = Kept(frame)
         if self._in_memory or not frame.width:

@@ -43,20 +43,25 @@ def write_delimited(
     """Unless `verbatim`, an apostrophe goes before what a spreadsheet would run as a formula."""
     n_defused = 0
     for number, frame in enumerate(frames):
-        names, columns = pl.Series(frame.columns), list(map(_flat, frame))
-        texts = [names] * (number == 0) + [column for column in columns if column.dtype == pl.String]
-        if not verbatim and (count := sum(int(text.str.contains(_FORMULA).sum()) for text in texts)):
-            columns = [
-                _defused(each).alias(name) for each, name in zip(columns, _defused(names), strict=True)
-            ]
-            n_defused += count
-        pl.DataFrame(columns).write_csv(text := io.BytesIO(), separator=separator, include_header=number == 0)
-        write(text.getvalue())
+        flat, has_names = pl.DataFrame(list(map(_flat, frame))), number == 0
+        content = _as_csv(flat, separator, has_names)
+        if not verbatim and any(sign in content for sign in b"=(|!"):  # Most tables need no closer look.
+            names = pl.Series(flat.columns)
+            texts = [names] * has_names + [column for column in flat if column.dtype == pl.String]
+            if count := sum(int(text.str.contains(_FORMULA).sum()) for text in texts):
+                safe = [_defused(column).alias(name) for column, name in zip(flat, _defused(names), strict=True)]
+                content, n_defused = _as_csv(pl.DataFrame(safe), separator, has_names), n_defused + count
+        write(content)
     if n_defused:
         warn(
             f"Put an apostrophe before {counted(n_defused, 'cell')} that a spreadsheet would run as a "
             "formula. For the exact text, pass --verbatim or write .xlsx or .parquet."
         )
+
+
+def _as_csv(frame: pl.DataFrame, separator: str, has_names: bool) -> bytes:
+    frame.write_csv(content := io.BytesIO(), separator=separator, include_header=has_names)
+    return content.getvalue()
 
 
 def _write_parquet(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
