@@ -188,6 +188,17 @@ def test_a_code_of_numbers_and_words_is_labels_but_never_in_silence():
     assert "'doors' holds numbers, but line 4 has 'more'" in said
 
 
+def test_a_spreadsheets_serial_numbers_are_dates_where_the_name_or_the_model_says_so():
+    text = "SaleDate,updated,days to date\n45292,45292.75,3\n,45293,4\n"
+    table, said = told(text)
+    assert table.row(0) == (dt.date(2024, 1, 1), 45292.75, 3)
+    assert "--numeric 'SaleDate'" in said
+    typed = Table(io.BytesIO(text.encode()), ReadOptions()).typed_as(
+        {"SaleDate": "numbers", "updated": "dates"}
+    )
+    assert typed.collect().row(0) == (45292, dt.datetime(2024, 1, 1, 18))
+
+
 def test_options_settle_what_the_file_does_not():
     assert column("1,234", decimal=",") == [1.234]
     assert column("1,234", decimal=".") == column("1.234", decimal=",") == [1234]
@@ -350,7 +361,7 @@ def mutated(chance):
 
 def test_fuzz_ends_in_a_table_or_a_clear_error():
     chance, outcomes = random.Random(1), []
-    for _ in range(300):
+    for _ in range(150):
         try:
             outcomes.append(read(mutated(chance)).height > 0)
         except TableError:

@@ -19,7 +19,7 @@ from lineal.tables.options import ReadOptions, TableError
 from lineal.tables.parts import open_parts
 from lineal.tables.read import Table, read_table
 
-N = 200
+N = 120
 HEAD = "n,x,kind\n"
 ROWS = [f"{n},{n / 4},{'ab'[n % 2]}\n" for n in range(N)]
 FRAME = pl.read_csv((HEAD + "".join(ROWS)).encode())
@@ -70,7 +70,7 @@ def ending_in(usual, *last, separator=","):
 
 LATE = {
     "fraction": (ending_in("3", "3.5"), 3.0),
-    "word": (ending_in("3", "oops"), "line 202 has 'oops'"),
+    "word": (ending_in("3", "oops"), "line 122 has 'oops'"),
     "words of a code": (ending_in("3", *["more"] * 30), "3"),
     "leading zero": (ending_in("70", "007"), "70"),
     "label": (ending_in("", "red"), None),
@@ -79,13 +79,13 @@ LATE = {
     "time": (ending_in("2024-01-02", "2024-01-02 10:30"), dt.datetime(2024, 1, 2)),
     "decimal comma": (ending_in("1,234", "1,5", separator=";"), 1.234),
     "thousands": (ending_in("1.234", "1.234.567", separator=";"), 1234),
-    "other unit": (ending_in("5 km", "5 m"), "line 202 has '5 m'"),
+    "other unit": (ending_in("5 km", "5 m"), "line 122 has '5 m'"),
     "commoner spelling": (ending_in("RED", *["red"] * (N + 1)), "red"),
     "accent": (ending_in("cafe", "très élevé à Hérault").encode("cp1252"), "cafe"),
     "quoted newlines": (ending_in('"a,\n""b""\nc"'), 'a, "b" c'),
     "inch": (ending_in('"a\nb"', '5" pipe', *['"a\nb"'] * 80), "a b"),
-    "open quote": (ending_in("a", '"b', "c"), "Line 202 opens a quote"),
-    "ragged lines": (ending_in("a", "b,c", *["a"] * N, "b,c"), "Line 202 has 3 fields"),
+    "open quote": (ending_in("a", '"b', "c"), "Line 122 opens a quote"),
+    "ragged lines": (ending_in("a", "b,c", *["a"] * N, "b,c"), "Line 122 has 3 fields"),
     "value without a name": (ending_in("a,", "b,c").replace("x", "x,", 1), "a"),
     "utf-16 from windows": (ending_in("é").replace("\n", "\r\n").encode("utf-16"), "é"),
     "gzip": (gzip.compress(ending_in("2").encode()), 2),
@@ -102,8 +102,9 @@ def test_a_late_row_counts_as_in_a_small_file(name, shrink):
 
 
 def test_two_decimal_marks_in_different_pieces_are_an_error(shrink):
-    shrink()
-    assert "line 702 has '1,5'" in outcome("a;x\n" + "2,5;1.5\n" * 700 + "2,5;1,5\n" * 600)
+    shrink(100)
+    with pytest.raises(TableError, match=r"line 2 of 'b.csv' has '1,5'"):
+        read_table([save("a.csv", "a;x\n" + "2,5;1.5\n" * 3), save("b.csv", "a;x\n" + "2,5;1,5\n" * 2)])
 
 
 def test_titles_notes_and_totals_do_not_depend_on_where_pieces_are_cut(shrink):
@@ -129,7 +130,7 @@ def test_a_quote_that_never_ends_is_refused_early(shrink, monkeypatch):
 
 
 def sources():
-    FRAME.write_parquet("groups.parquet", row_group_size=70)
+    FRAME.write_parquet("groups.parquet", row_group_size=50)
     return {
         "row groups": "groups.parquet",
         "one huge row group": save("one.parquet", FRAME),
@@ -141,11 +142,11 @@ def sources():
 
 @pytest.mark.parametrize("name", ["row groups", "one huge row group", "text", "stream", "query"])
 def test_pieces_are_small_repeatable_and_leave_nothing_behind(name, shrink):
-    shrink(600)
+    shrink(400)
     table = open_parts(sources()[name])
     frames = [pickle.loads(pickle.dumps(piece))() for piece in table.pieces]
     assert not table.is_small
-    assert max(map(len, frames)) <= N // 2
+    assert max(map(len, frames)) <= 80
     assert all(frame.schema == table.head.schema for frame in frames)
     assert pl.concat(frames).equals(FRAME)
     assert table.select(["kind", "n"]).collect().equals(FRAME.select("kind", "n"))

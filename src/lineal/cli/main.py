@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import signal
+import sys
 from collections.abc import Callable
 from typing import Annotated
 
@@ -54,3 +56,9 @@ def main(
     # Most objects come from imports and never die. Searching them for cycles takes a fifth of a short run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+
+
+def run() -> None:
+    """A command that is told to stop still removes its temporary files."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    app()

@@ -12,7 +12,17 @@ from lineal.cli.study import Study
 from lineal.runtime.progress import showing_passes
 
 _L1_RATIOS = {"ridge": 0.0, "lasso": 1.0, "elasticnet": 0.5, "group-lasso": 1.0}
-_AS_GIVEN = ("var_power", "theta", "solver", "learning_rate", "batch_size", "max_iter", "code", "decoding")
+_AS_GIVEN = (
+    "var_power",
+    "theta",
+    "solver",
+    "learning_rate",
+    "batch_size",
+    "max_iter",
+    "code",
+    "decoding",
+    "device",
+)
 # An option, the option that it depends on, and the values which that must have.
 _NEEDS: list[tuple[str, str, list[str | None]]] = [
     ("var_power", "family", ["tweedie"]),

@@ -113,6 +113,7 @@ class Choice:
     learning_rate: Annotated[float | None, _solver("For gd and sgd.", "RATE")] = None
     batch_size: Annotated[int | None, _solver("For sgd.", "ROWS")] = None
     max_iter: Annotated[int | None, _solver("The most iterations, or passes of sgd.", "N")] = None
+    device: Annotated[str | None, _solver("cuda, to fit on a GPU.", "NAME")] = None
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:

@@ -15,7 +15,7 @@ from lineal.runtime.errors import SeparationWarning
 
 # The library's advice names keywords, where a user of the command line needs flags.
 _KEYWORD = re.compile(
-    r"(?<![\w'])(alpha|cov|family|firth|link|missing|solver|threshold)=(?:True|['\"]([\w-]+)['\"])"
+    r"(?<![\w'])(alpha|cov|device|family|firth|link|missing|solver|threshold)=(?:True|['\"]([\w-]+)['\"])"
 )
 
 

@@ -24,6 +24,8 @@ _CLOCK = re.compile(
     r"((?P<utc>Z| UTC| GMT)|(?P<gap> ?)(?P<offset>[-+]\d\d(:?\d\d)?))?",
     re.ASCII,
 )
+_DATE_NAME = re.compile(r"(?i:(?<![a-z])(date|datum|fecha)(?![a-z]))|(?<=[a-z])Date$|日期")
+_SERIAL_OF_1970 = 25_569
 _TRIES = 12  # Different spellings in one column, and stray words among them.
 
 
@@ -69,6 +71,23 @@ def read_times(text: pl.Series) -> pl.Series:
     formats = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"]
     times = [pl.first().str.to_time(each, strict=False) for each in formats]
     return text.to_frame("time").select(pl.coalesce(times)).to_series()
+
+
+def may_be_serial(name: str) -> bool:
+    """Whether numbers under this name may be dates that lost their format in a spreadsheet."""
+    return _DATE_NAME.search(name) is not None
+
+
+def read_serials(text: Column) -> Column | None:
+    """Days since 30 December 1899, if every cell is such a date from 1954 to 2091."""
+    if not text.n_values or text.any(lambda cells: ~cells.str.contains(r"^[2-6][0-9]{4}([.,][0-9]+)?$")):
+        return None
+
+    def read(cells: pl.Series) -> pl.Series:
+        days = cells.str.replace(",", ".").cast(pl.Float64) - _SERIAL_OF_1970
+        return ((days * 86_400).round().cast(pl.Int64) * 1_000_000).cast(pl.Datetime("us"))
+
+    return text.map(read)
 
 
 def narrowed(moments: Column) -> Column:

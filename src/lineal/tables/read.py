@@ -13,6 +13,7 @@ import polars as pl
 from lineal.runtime.errors import listing
 from lineal.tables.cells import LABEL_TYPES
 from lineal.tables.column import Column
+from lineal.tables.dates import may_be_serial
 from lineal.tables.files import Location, open_files
 from lineal.tables.labels import loose
 from lineal.tables.options import ReadOptions, TableError, as_texts
@@ -131,6 +132,7 @@ class Table:
         names = list(dict.fromkeys(found.values()))
         if isinstance(self._files, TextFiles):
             others = {found[name] for name, plan in plans.items() if plan not in (None, "numbers")}
+            others |= {own for name, own in found.items() if plans[name] is None and may_be_serial(own)}
             scan = scan_text(self._files, names, others, self._options, self._keep_empty, self._spool)
         else:
             scan = scan_parquet(self._files, names, self._options, self._spool)

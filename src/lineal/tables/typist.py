@@ -55,6 +55,12 @@ class Typist:
         }
 
     def infer(self, raw: Column) -> Column:
+        if dates.may_be_serial(raw.name) and (days := dates.read_serials(raw.map(self._cleaned))):
+            note(
+                f"Column {raw.name!r} was read as a spreadsheet's dates, in which 45292 is 1 January 2024. "
+                f"If it holds numbers, pass --numeric {raw.name!r}."
+            )
+            return dates.narrowed(days)
         sample = self._cleaned(raw.sample()).drop_nulls()
         if sample.is_empty() and (sample := raw.map(self._cleaned).sample()).is_empty():
             return raw.map(lambda cells: pl.Series(dtype=pl.Float64).clear(len(cells)))
@@ -93,7 +99,9 @@ class Typist:
             return match_levels(raw, [str(level) for level in wanted], self._options.na)
         text = raw.map(self._cleaned)
         if wanted == "dates":
-            return dates.narrowed(self._complete(text, self._dates(text), "dates"))
+            return dates.narrowed(
+                dates.read_serials(text) or self._complete(text, self._dates(text), "dates")
+            )
         if wanted == "durations":
             return self._complete(text, text.map(dates.read_times), "times of day")
         if text.n_values and not text.any(lambda cells: _is_stray(cells, _truth(cells))):

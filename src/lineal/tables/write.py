@@ -49,7 +49,9 @@ def write_delimited(
             names = pl.Series(flat.columns)
             texts = [names] * has_names + [column for column in flat if column.dtype == pl.String]
             if count := sum(int(text.str.contains(_FORMULA).sum()) for text in texts):
-                safe = [_defused(column).alias(name) for column, name in zip(flat, _defused(names), strict=True)]
+                safe = [
+                    _defused(column).alias(name) for column, name in zip(flat, _defused(names), strict=True)
+                ]
                 content, n_defused = _as_csv(pl.DataFrame(safe), separator, has_names), n_defused + count
         write(content)
     if n_defused:
