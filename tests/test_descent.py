@@ -79,3 +79,14 @@ def test_only_sgd_has_partial_fit():
     assert not hasattr(lineal.Ridge(), "partial_fit")
     with pytest.raises(ValueError, match="classes must be passed"):
         lineal.LogisticRegression(solver="sgd").partial_fit(Z, ETA > 0)
+
+
+@pytest.mark.parametrize("family", ["poisson", "binomial", "gamma"])
+def test_partial_fit_row_by_row_does_not_run_away(family):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(200, 3))
+    y = draw(random, family, X @ [0.7, -0.5, 0.2])
+    model = lineal.GLM(family, solver="sgd")
+    for row in range(200):
+        model.partial_fit(X[[row]], y[[row]])
+    assert np.abs(model.coef_ - lineal.GLM(family).fit(X, y).coef_).max() < 0.4

@@ -16,6 +16,7 @@ from lineal.fitting.routes import solve_path
 from lineal.fitting.rows import Rows
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import listing, warn
+from lineal.runtime.memory import check_memory
 from lineal.runtime.progress import progress
 from lineal.runtime.threads import own_threads
 from lineal.schema.schema import ArraySchema
@@ -178,6 +179,10 @@ def _trace(
             strengths = (
                 automatic_alphas(model, training, regularisation, count, eps) if count else grid
             ).tolist()
+            size = problem.source.design.n_columns * loss.n_outputs * problem.source.n_targets
+            check_memory(
+                24 * len(strengths) * size, f"A path of {len(strengths):,} fits", "Use fewer alphas."
+            )
             start = None if start is None else problem.from_user(start, np.zeros(1))
             solutions = solve_path(problem.source, loss, penalty, strengths, model._settings(), start)
             bar.expect(len(strengths))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -25,7 +26,7 @@ from lineal.solvers.stochastic import Batches, stochastic_descent
 from lineal.solvers.working_set import Reselected, Restricted, working_set_path
 
 _CHEAP_PASS = 150_000  # Below this cost, iterating on to nearly full precision is not felt.
-_ACTIVE_SET = 4096
+_FEW_ROWS = 2000
 _SPARSE_WORKING_SET = 1500  # Past this, a dense Hessian costs more than many passes over sparse rows.
 
 
@@ -94,18 +95,22 @@ class Iteration:
     def _kinked(self, strengths: list[float], start: Array | None) -> Iterator[Solution]:
         objective, penalty, source = self.objective, self.penalty, self.objective.source
         assert penalty.kinks is not None
-        is_plain = (
-            penalty.kinks.groups is None and penalty.tikhonov is None and not objective.loss.is_quadratic
-        )
-        if (
-            is_plain
-            and len(strengths) > 3
-            and isinstance(objective.loss, ClosedFormLoss)
-            and Columns.suits(source)
-        ):
-            active_set, point = ActiveSet(source, objective.loss, self.stopping), self._first_point(start)
-            for solution in working_set_path(objective, penalty, strengths, point, active_set, _ACTIVE_SET):
-                start, strengths = solution.coef, strengths[1:]
+        loss, is_plain, point = objective.loss, penalty.kinks.groups is None, None
+        may_follow = is_plain and penalty.tikhonov is None and not loss.is_quadratic and Columns.suits(source)
+        is_wide = source.n_rows < min(_FEW_ROWS, source.design.n_columns)
+        may_lead = loss.n_outputs == 1 and (is_plain or loss.is_quadratic) and not self.stopping.may_diverge
+        if start is None and is_wide and may_lead:
+            point = self._first_point(None)
+            if lead := _lead_in(
+                penalty, point, strengths[0], 30 if may_follow and loss.is_closed_form else 500
+            ):
+                yield from islice(self._kinked(lead + strengths, point.coef), len(lead), None)
+                return
+
+        if may_follow and len(strengths) > 3 and isinstance(loss, ClosedFormLoss):
+            active_set, first = ActiveSet(source, loss, self.stopping), point or self._first_point(start)
+            for solution in working_set_path(objective, penalty, strengths, first, active_set, 2 * _FEW_ROWS):
+                point, start, strengths = None, solution.coef, strengths[1:]
                 yield solution
             if not strengths:
                 return
@@ -114,19 +119,19 @@ class Iteration:
         if objective.size <= _SPARSE_WORKING_SET and costs.rung(objective, sample or objective, 0).cost < 12:
             if start is None and sample and len(strengths) == 1:
                 start = self._fit_sample(sample, strengths[0])
-            solver = self._proximal_newton(objective, self._first_point(start), sample)
+            solver = self._proximal_newton(objective, point or self._first_point(start), sample)
             yield from (solver.solve(self._at(strength)) for strength in strengths)
             return
 
         restricted: Restricted
-        if objective.loss.is_quadratic and source.design.is_dense and Columns.suits(source):
+        if loss.is_quadratic and source.design.is_dense and Columns.suits(source):
             restricted = WideLasso(source, penalty, len(strengths), self.settings.tol)
         else:
             restricted = Reselected(objective, self._proximal_newton)
         # Dense columns and few rows keep a working set's Hessian cheap beside a pass, however many object.
         is_cheap = (source.design.is_dense and objective.n_outputs == 1) or source.n_rows < 1000
         capacity = costs.MAX_FACTORED if is_cheap else _SPARSE_WORKING_SET
-        point, done = self._first_point(start), 0
+        point, done = point or self._first_point(start), 0
         if is_cheap or _count_objections(self._at(strengths[0]), point) <= capacity:
             for solution in working_set_path(objective, penalty, strengths, point, restricted, capacity):
                 start, done = solution.coef, done + 1
@@ -187,3 +192,16 @@ def may_separate(loss: Loss, penalty: Penalty) -> bool:
 def _count_objections(penalty: Penalty, point: Point) -> int:
     assert penalty.kinks is not None
     return int(np.count_nonzero(penalty.kinks.steepest(point.coef, point.loss_gradient)))
+
+
+def _lead_in(penalty: Penalty, point: Point, strength: float, far: float) -> list[float]:
+    """Strengths to pass through on the way to one that is `far` times weaker than empties the model.
+
+    From a cold start, its support would fill all the rows at once and then change one column at a time.
+    """
+    assert penalty.kinks is not None
+    top = penalty.kinks.pressure(point.loss_gradient)[penalty.kinks.thresholds() > 0].max(initial=0.0)
+    if not top > far * strength:
+        return []
+    count = min(int(np.log(top / strength) / np.log(1.5)), 60)
+    return np.geomspace(top, strength, count + 1)[1:-1].tolist()

@@ -70,6 +70,14 @@ class Kinks(NamedTuple):
         size *= 1 / np.maximum(self.thresholds(), 1e-150)  # Huge without a kink, yet still ranked by size.
         return size
 
+    def crossed(self, old: Array, new: Array) -> Array:
+        """Which coefficients have passed through a kink: by changing sign, or as a group by turning round."""
+        crossed = (new * old <= 0) & (self.l1 > 0)
+        if (groups := self.groups) is not None:
+            agreement = np.bincount(groups.label, groups.unit**2 * new * old, len(groups.weight))
+            crossed |= (agreement < 0)[groups.label] & self.in_group()
+        return crossed
+
     def in_group(self) -> Array:
         assert self.groups is not None
         return self.groups.weight[self.groups.label] > 0

@@ -27,7 +27,7 @@ _SMALL_FACTOR = 32  # Up to this size, a factor is renewed without BLAS.
 
 # The kernel's vectors, by row and by column.
 _Y, _WEIGHT, _OFFSET, _ETA, _CURVATURE, _HELD, _WEIGHTED = range(7)
-_RIDGE, _L1, _LOWER, _UPPER, _SPREAD, _BEFORE, _PULL, _SOLVED, _ENTRIES = range(9)
+_RIDGE, _L1, _LOWER, _UPPER, _SPREAD, _BEFORE, _FORCE, _WAY, _PULL, _SOLVED, _ENTRIES = range(11)
 
 
 class ActiveSet:
@@ -75,7 +75,9 @@ class ActiveSet:
             )
 
         factor.make_room(len(columns))
-        fixed = self._loss.parameter, ROUGH if is_rough else stopping.tol, stopping.null_value
+        tol = ROUGH if is_rough else stopping.tol
+        # Under separation the decrement vanishes while the steps do not. The general solver reports that.
+        fixed = self._loss.parameter, tol, stopping.null_value, 3 * tol if stopping.may_diverge else math.inf
         arrays, follow = (columns, rows, vectors, along, path, slopes), _compiled(self._loss.formula)
         done, steps, value = 0, 0, math.inf
         while True:
@@ -111,6 +113,7 @@ def _compiled(formula: formulas.Formula) -> Kernel:
         parameter: float,
         tol: float,
         null_value: float,
+        max_share: float,
         done: int,
         steps: int,
         value: float,
@@ -159,7 +162,7 @@ def _compiled(formula: formulas.Formula) -> Kernel:
             )
             # The other columns were checked before this step, so the step itself must be within tolerance.
             rate, last = max(decrement / last if last else 0.5, 0.25), decrement
-            if is_close(tol, null_value, value, decrement, rate, share):
+            if share < max_share and is_close(tol, null_value, value, decrement, rate, share):
                 done, steps = done + 1, 0
             elif steps > 1:
                 debt += (width + size) * n_rows + size * size
@@ -213,31 +216,44 @@ def _step(
 ) -> tuple[int, float, float]:
     """Admit the columns that object, and take a Newton step with `scale` times the factor's Hessian.
 
-    Return the size of the support, the decrement, and the largest step over the largest slope.
+    Return the size of the support, the decrement, and the largest step over the largest slope. That is
+    infinite if columns are still waiting.
     """
     ridge, l1, lower, upper = vectors[_RIDGE], vectors[_L1], vectors[_LOWER], vectors[_UPPER]
     pull, solved, weighted, width = vectors[_PULL], vectors[_SOLVED], rows[_WEIGHTED], len(x)
+    spread, forces, ways = vectors[_SPREAD], vectors[_FORCE], vectors[_WAY]
     is_free, is_inside = np.empty(width, np.bool_), np.empty(width, np.bool_)
     for j in range(width):
         vectors[_BEFORE, j], is_inside[j] = x[j], False
         is_free[j] = (x[j] != 0 or l1[j] == 0) and lower[j] < x[j] < upper[j]
     size = keep(root, order, size, is_free)
     for a in range(size):
-        j = order[a]
-        gradient = _dot(columns, j, slope) + strength * (ridge[j] * x[j] + math.copysign(l1[j], x[j]))
-        is_inside[j], pull[a], solved[a] = True, -gradient / scale, -gradient / scale
+        is_inside[order[a]] = True
+    objections, loudest, imbalance = 0, 0.0, 0.0
+    for j in range(width):
+        smooth = _dot(columns, j, slope) + strength * ridge[j] * x[j]
+        ways[j] = -1.0 if x[j] >= upper[j] else 1.0 if x[j] <= lower[j] else math.copysign(1.0, -smooth)
+        forces[j] = -(smooth + strength * math.copysign(l1[j], x[j] if x[j] != 0 else ways[j])) / scale
+        if is_free[j]:
+            imbalance += (forces[j] / spread[j]) ** 2 if spread[j] else 0.0
+        elif ways[j] * forces[j] > 1e-9 * strength * l1[j] / scale and lower[j] < upper[j]:
+            objections, loudest = objections + 1, max(loudest, abs(forces[j]) / (spread[j] + 1e-150))
+        else:
+            ways[j] = 0.0
+    # Of a crowd, most would only have to leave again. They wait for the loudest, and for the support.
+    is_crowd = objections > 8 + size // 16
+    quiet = max(loudest / 2, math.sqrt(imbalance / (size + 1))) if is_crowd else 0.0
+    for a in range(size):
+        pull[a] = solved[a] = forces[order[a]]
     forward(root, solved, size)
 
     for turn in range(2 * width):  # First those that are free already, from the constant down.
         j = width - 1 - turn if turn < width else turn - width
         if is_inside[j] or is_free[j] != (turn < width):
             continue
-        smooth = _dot(columns, j, slope) + strength * ridge[j] * x[j]
-        side = math.copysign(1.0, x[j] if x[j] != 0 else -smooth)
-        pull[size], least = -(smooth + strength * side * l1[j]) / scale, 1e-9 * strength * l1[j] / scale
-        way = -1.0 if x[j] >= upper[j] else 1.0 if x[j] <= lower[j] else side
-        if not (is_free[j] or (way * pull[size] > least and lower[j] < upper[j])):
+        if not (is_free[j] or ways[j] * forces[j] > quiet * spread[j]):
             continue
+        pull[size] = forces[j]
         order[size] = j
         for i in range(len(slope)):
             weighted[i] = rows[_HELD, i] * columns[j, i]
@@ -249,8 +265,8 @@ def _step(
         for a in range(size):
             rest -= root[a, size] * solved[a]
         # A column enters only if it would still object after the others' step. The twin of a member does not.
-        if is_free[j] or way * rest > least:
-            x[j] = x[j] if x[j] != 0 or not l1[j] else way * 1e-300
+        if is_free[j] or ways[j] * rest > 1e-9 * strength * l1[j] / scale:
+            x[j] = x[j] if x[j] != 0 or not l1[j] else ways[j] * 1e-300
             solved[size], size = rest / root[size, size], size + 1
 
     decrement, longest, largest = 1e-300, 0.0, 1e-300
@@ -258,6 +274,6 @@ def _step(
         decrement += scale * solved[a] * solved[a]
     size = descend(root, order, size, l1, lower, upper, x, pull, solved)
     for j in range(width):
-        longest = max(longest, abs(x[j] - vectors[_BEFORE, j]) * vectors[_SPREAD, j])
-        largest = max(largest, abs(x[j]) * vectors[_SPREAD, j])
-    return size, decrement, longest / largest
+        longest = max(longest, abs(x[j] - vectors[_BEFORE, j]) * spread[j])
+        largest = max(largest, abs(x[j]) * spread[j])
+    return size, decrement, np.inf if is_crowd else longest / largest

@@ -22,10 +22,9 @@ class Columns:
         self.block = source.load()
         design, n_rows = self.block.design, source.n_rows
         self._spans = spans(n_rows, min(512, max(32, n_rows // 2 + 1)))
-        if n_rows * design.n_columns <= _SMALL:
+        if n_rows * design.n_columns <= _SMALL or not isinstance(design, Dense):
             shifted = np.ascontiguousarray(dense_rows(design)[:, :-1])
             design, self._spans = Dense(shifted, np.zeros(design.n_columns), design.constant), [(0, n_rows)]
-        assert isinstance(design, Dense)
         self._design = design
         self.indices = np.empty(0, np.intp)
         self._room = self.values = np.full((1, n_rows), design.constant)
@@ -37,7 +36,9 @@ class Columns:
         is_at_hand = (
             isinstance(source, MemorySource) and isinstance(design, Dense)
         ) or entries <= _WORTH_FETCHING
-        return entries <= _SMALL or (design.is_dense and is_at_hand and source.n_rows < 4 * design.n_columns)
+        return entries <= _SMALL or (
+            design.row_cost > design.n_columns / 4 and is_at_hand and source.n_rows < 4 * design.n_columns
+        )
 
     def add(self, new: Array) -> Array:
         """Return the new rows of `values`."""

@@ -15,38 +15,39 @@ class Orthant:
     """Which coefficients may move from `coef`, and how far before they meet a kink or a bound."""
 
     def __init__(self, kinks: Kinks, coef: Array, gradient: Array) -> None:
-        self._kinks, self._coef = kinks, coef
-        self.slope = kinks.steepest(coef, gradient)
-        at_kink = (coef == 0) & (kinks.l1 > 0)
+        # Most coefficients are zero and far from moving, and nothing below looks at those.
+        near = np.flatnonzero((coef != 0) | (np.abs(gradient) >= kinks.l1))
+        self._coef, kinks, coef = coef, kinks.take(near), coef[near]
+        slope, at_kink = kinks.steepest(coef, gradient[near]), (coef == 0) & (kinks.l1 > 0)
         if (groups := kinks.groups) is not None:
-            norms = groups.norms(groups.unit * coef)
-            self._is_entering = (norms == 0)[groups.label] & kinks.in_group()
-            at_kink |= self._is_entering
+            is_entering = (groups.norms(groups.unit * coef) == 0)[groups.label] & kinks.in_group()
+            at_kink |= is_entering
         is_held = at_kink | (coef <= kinks.lower) | (coef >= kinks.upper)
-        self.free = np.flatnonzero(~is_held | (self.slope != 0))
-        self._label = None
+        among = np.flatnonzero(~is_held | (slope != 0))
+        self.free, self._kinks, self._slope = near[among], kinks.take(among), slope[among]
+        self.slope, self._label = np.zeros(len(gradient)), None
+        self.slope[self.free] = self._slope
         if groups is not None:
-            self._label = groups.label[self.free]
-            self._stiffness, radial = groups.curvature(coef)
-            self._radial = radial[self.free]
+            self._label, self._is_entering = groups.label[among], is_entering[among]
+            self._stiffness, self._radial = (part[among] for part in groups.curvature(coef))
 
     def bend(self, move: Array) -> Array | float:
         """The Hessian of the groups' norms, times a move of the free coefficients."""
         if self._label is None:
             return 0.0
-        return self._stiffness[self.free] * move - self._radial * self._by_group(self._radial * move)
+        return self._stiffness * move - self._radial * self._by_group(self._radial * move)
 
     def solver(self, curvature: Curvature, penalty: Penalty) -> Solve:
         """Roughly the inverse Hessian among the free coefficients."""
         smooth = replace(penalty, kinks=None)
         if self._label is None:
             return curvature.solver_on(smooth, self.free, _DAMPING)
-        solve = curvature.solver_on(
-            replace(smooth, ridge=smooth.ridge + self._stiffness), self.free, _DAMPING
-        )
+        ridge = smooth.ridge.copy()
+        ridge[self.free] += self._stiffness
+        solve = curvature.solver_on(replace(smooth, ridge=ridge), self.free, _DAMPING)
         # A norm does not bend along its own radius. Sherman and Morrison take that part out again.
         softened = self._radial / (
-            (curvature.diagonal() + smooth.diagonal() + self._stiffness)[self.free] + 1e-300
+            (curvature.diagonal() + smooth.diagonal())[self.free] + self._stiffness + 1e-300
         )
         gain = softened / np.maximum(1 - self._by_group(self._radial * softened), 1e-12)
         return lambda values: solve(values) + gain * self._by_group(softened * values)
@@ -57,18 +58,17 @@ class Orthant:
 
     def embed(self, free_step: Array) -> Array:
         """A step for all coefficients. A group at zero may only leave along its steepest direction."""
+        if (groups := self._kinks.groups) is not None:
+            steepest = self._slope / groups.unit
+            size = groups.norms(groups.unit * free_step) / np.maximum(groups.norms(steepest), 1e-300)
+            free_step = np.where(self._is_entering, size[groups.label] * steepest / groups.unit, free_step)
         step = np.zeros(len(self._coef))
         step[self.free] = free_step
-        if (groups := self._kinks.groups) is not None:
-            steepest = self.slope / groups.unit
-            size = groups.norms(groups.unit * step) / np.maximum(groups.norms(steepest), 1e-300)
-            step = np.where(self._is_entering, size[groups.label] * steepest / groups.unit, step)
         return step
 
     def project(self, moved: Array) -> Array:
-        coef, kinks = self._coef, self._kinks
-        crossed = (moved * np.where(coef != 0, coef, -self.slope) <= 0) & (kinks.l1 > 0)
-        if (groups := kinks.groups) is not None:
-            agreement = np.bincount(groups.label, groups.unit**2 * moved * coef, len(groups.weight))
-            crossed |= (agreement < 0)[groups.label] & kinks.in_group()
-        return np.clip(np.where(crossed, 0.0, moved), kinks.lower, kinks.upper)
+        """In place. Only free coefficients have moved."""
+        coef, new, kinks = self._coef[self.free], moved[self.free], self._kinks
+        crossed = kinks.crossed(np.where((coef == 0) & (kinks.l1 > 0), -self._slope, coef), new)
+        moved[self.free] = np.clip(np.where(crossed, 0.0, new), kinks.lower, kinks.upper)
+        return moved

@@ -68,6 +68,9 @@ class _Descent:
         self.groups = None if len(self.singles) == len(x) else sweeps.GroupIndex(kinks)
         if self.groups is not None:
             self.group_metric = self._majorise(self.groups)
+        # A norm does not bend along its radius, so Newton's steps may shoot through zero. This share of its
+        # bend across the radius is added there. At one, the model lies above the norm.
+        self.caution = 0.0
 
     def run(self, factor: SupportFactor, tol: float) -> bool:
         # On a small matrix, Python's share of a few sweeps outweighs a Newton step.
@@ -166,6 +169,7 @@ class _Descent:
         if not len(free):
             return True
         label, (stiffness, radial) = groups.label[free], (part[free] for part in groups.curvature(self.x))
+        radial *= np.sqrt(1 - self.caution)
         hessian = self.matrix[np.ix_(free, free)] - (label[:, None] == label) * np.outer(radial, radial)
         hessian.flat[:: len(free) + 1] += self.ridge[free] + stiffness
         slope = kinks.steepest(self.x, self.gradient)[free]
@@ -173,10 +177,12 @@ class _Descent:
         for length in 0.5 ** np.arange(12):
             x = self.x.copy()
             x[free] -= length * step
-            x = np.clip(np.where((x * self.x < 0) & (kinks.l1 > 0), 0, x), kinks.lower, kinks.upper)
+            x = np.clip(np.where(kinks.crossed(self.x, x), 0, x), kinks.lower, kinks.upper)
             if self.try_point(x):
                 break
-        return bool(np.dot(slope, step) <= 1e-12 * signal) and self._is_balanced()
+        was_newton = self.caution < 1e-3
+        self.caution = self.caution / 5 if length == 1 else min(max(4 * self.caution, 1e-3), 1.0)
+        return was_newton and bool(np.dot(slope, step) <= 1e-12 * signal) and self._is_balanced()
 
     def _majorise(self, groups: sweeps.GroupIndex) -> Array:
         """A diagonal above each group's block: the absolute row sums of its correlations (Gershgorin)."""

@@ -13,6 +13,7 @@ from lineal.solvers.line_search import Point
 from lineal.solvers.objective import Objective
 from lineal.solvers.solution import Solution, Stopping
 
+_WARM_UP = 32  # Rows of a stream over which its steps grow to their full length.
 _PATIENCE = 10  # Epochs without a new best loss, after which a fixed rate has reached its noise floor.
 
 
@@ -66,6 +67,7 @@ class Stream:
     coef: Array
     batches: Batches
     weight: float = 0.0
+    n_rows: int = 0
     rate: float = 0.5
     moments: Array | float = 0.0
     average: Any = 0.0
@@ -75,23 +77,28 @@ class Stream:
         """One pass over new rows. `penalty` is their share of the whole."""
         descent = Descent(objective, penalty, self.coef, given_rate)
         weight, moments = self.weight + descent.weight, self.moments + column_moments(objective, self.coef)
+        n_rows = self.n_rows + objective.source.n_rows
         if given_rate is not None:
             point = self.batches.epoch(descent, given_rate, anchored=False)
             if not descent.value(point) <= 1e6 * max([descent.curve[0], *self.curve[:1]]):
                 raise divergence(given_rate)
         else:
             descent.axes = Coordinates.standard(moments, weight, descent.penalty)
-            decay = (
-                1 + len(self.curve) / 4
-            ) ** -0.6  # Noise must die down, yet the steps must add up to infinity.
-            for _ in range(60):
-                point = self.batches.epoch(descent, self.rate * decay, anchored=False)
-                if descent.value(point) <= 1.05 * descent.curve[0]:
+            # Noise must die down, yet the steps must add up to infinity.
+            decay = (1 + len(self.curve) / 4) ** -0.6
+            # The first few rows can be separated, and say little of the columns' scales.
+            decay *= min(1.0, n_rows / _WARM_UP) ** 2
+            for halvings in range(60):
+                point = self.batches.epoch(descent, self.rate * decay / 2**halvings, anchored=False)
+                # A step down an exponential can overshoot far and still lower the loss of a few rows.
+                promised = np.dot(descent.gradient(descent.point), self.coef - point.coef)
+                if descent.value(point) <= 1.05 * descent.curve[0] and promised <= 4 * descent.curve[0]:
                     break
-                self.rate /= 2
             else:
                 point = descent.point
-        self.coef, self.weight, self.moments = point.coef, weight, moments
+            if halvings:  # Only once: rounding refuses every step on rows that already fit exactly.
+                self.rate /= 2
+        self.coef, self.weight, self.n_rows, self.moments = point.coef, weight, n_rows, moments
         self.curve.append(descent.value(point))
         # Averaging removes the noise of the steps, but it would fill in the zeros that kinks make.
         share = 4 / (len(self.curve) + 3) if given_rate is None and penalty.kinks is None else 1.0

@@ -91,7 +91,7 @@ def working_set_path(
             pressures = pressures.reshape(len(column), -1, outputs).max(axis=2)
         return pressures[:, :-1]
 
-    coef, done, weakest = start.coef, 0, strengths[:_BATCH][-1]
+    coef, done, weakest = start.coef, 0, _batch(strengths[:_BATCH])[-1]
     score = pressure(coef[None], start.loss_gradient[None], [weakest])[0]
     while done < len(strengths):
         is_active = coef[:-outputs].reshape(-1, outputs).any(axis=1)
@@ -99,7 +99,7 @@ def working_set_path(
         score[restricted.columns] = 0
         room = max(int((restricted.growth * len(score)) ** 0.5), np.count_nonzero(is_active) // 2)
         for count in (4 * _BATCH, 3 * _BATCH, 2 * _BATCH, _BATCH):
-            batch = strengths[done : done + count]
+            batch = _batch(strengths[done : done + count])
             # Gradients shrink nearly in step with the penalty, so pressure grows more slowly than it falls.
             growth = (weakest / batch[-1]) ** 0.5
             if done and np.count_nonzero(score > _NEAR / growth) <= room:
@@ -129,6 +129,11 @@ def working_set_path(
             yield solution
         done, weakest, resume = done + accepted, batch[-1], min(accepted, len(batch) - 1)
         coef, score = full[resume], scores[resume:].max(axis=0)
+
+
+def _batch(strengths: Sequence[float]) -> list[float]:
+    """Across a wide range, too many columns would come unforeseen."""
+    return [strength for strength in strengths if strength >= strengths[0] / 4]
 
 
 def _best(score: Array, room: int) -> Array:
