@@ -53,6 +53,8 @@ def report(problem: Problem, loss: Loss, penalty: Penalty, strength: float, solu
             CollinearityWarning,
         )
     separated = []
+    if loss.can_separate and solution.converged and penalty.kinks and not is_free[:-1].all():
+        solution = _without_penalised(source, loss, penalty)
     if loss.can_separate and solution.converged and solution.last_step is not None:
         direction = solution.last_step * is_free[:, None]
         if _is_escaping(source, loss, solution.coef, direction):
@@ -67,6 +69,16 @@ def report(problem: Problem, loss: Loss, penalty: Penalty, strength: float, solu
             SeparationWarning,
         )
     return Findings(aliased, separated)
+
+
+def _without_penalised(source: Source, loss: Loss, penalty: Penalty) -> Solution:
+    """Only the other columns can separate. Among many, their last step is lost in the working sets."""
+    kept = np.append(np.flatnonzero(penalty.unpenalised()[:-1]), -1)
+    within = penalty.take(kept).without_strength()
+    (fit,) = solve_path(source.select(kept[:-1]), loss, within, [1.0], Settings())
+    coef, step = np.zeros((2, len(penalty.ridge), loss.n_outputs))
+    coef[kept], step[kept] = fit.coef, 0.0 if fit.last_step is None else fit.last_step
+    return Solution(coef, converged=fit.converged, last_step=step)
 
 
 def _is_escaping(source: Source, loss: Loss, coef: Array, direction: Array) -> bool:
