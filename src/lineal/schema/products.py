@@ -1,6 +1,7 @@
 """The short ways from new rows to their product with the coefficients: for few rows, and for many."""
 
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -38,12 +39,12 @@ def _few_rows(schema: FrameSchema, X: Any) -> Array | None:
     if not (is_polars or is_any(X, pandas="DataFrame")) or X.shape[0] > _FEW_ROWS or schema.factors:
         return None
     names = X.columns if is_polars else np.asarray(X.columns).tolist()
-    if names != schema.column_names or set(schema.kinds.values()) != {Kind.NUMBER}:
+    if names != schema.column_names or list(schema.kinds.values()) != [Kind.NUMBER] * len(names):
         return None
     if not is_polars:
         return X.to_numpy()
     rows = X.rows()
-    return np.array(rows, float) if all(type(each) in (float, int) for row in rows for each in row) else None
+    return np.array(rows, float) if set(map(type, chain(*rows))) <= {float, int} else None
 
 
 def piece_size(encoded: Encoded, coef: Array) -> int:
