@@ -359,3 +359,11 @@ def test_columns_of_one_dask_frame_stay_together(table, folder):
     close(
         summary.coefficients["std_error"], expected.summary(table, cluster="firm").coefficients["std_error"]
     )
+
+
+def test_x_is_found_wherever_a_method_takes_it(table, folder, places):
+    model, paths = lineal.fit("log(years) ~ x", table), sorted(folder.glob("*.parquet"))
+    tests = [model.hypothesis("x = 0", rows, cov="HC3").p_value for rows in (table, paths, places["dask"])]
+    close(tests, tests[0])
+    close(model.predict_original(paths), model.predict_original(table))
+    assert model.plot("residuals", paths).collections

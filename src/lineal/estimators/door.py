@@ -13,14 +13,22 @@ from lineal.fitting.partitioning import is_outside
 from lineal.runtime.devices import Device, is_foreign, to_host
 from lineal.schema.arrays import as_matrix
 
-# X is the first argument of these.
+# These leave X on its device.
 _TAKE_X = (
     *("fit", "partial_fit", "score", "transform", "decision_function"),
     *("predict", "predict_proba", "predict_log_proba"),
     *("summary", "anova", "bootstrap", "variance_inflation", "residuals"),
 )
 # These get all of X on the host.
-_ON_HOST = ("hypothesis", "predict_interval", "marginal_effects", "influence", "plot", "report")
+_ON_HOST = (
+    "hypothesis",
+    "predict_interval",
+    "predict_original",
+    "marginal_effects",
+    "influence",
+    "plot",
+    "report",
+)
 
 
 class TakesRowsAnywhere:
@@ -45,11 +53,13 @@ class TakesRowsAnywhere:
 
 
 def _through_door(method: Callable[..., Any], keeps_x: bool) -> Callable[..., Any]:
+    names = list(inspect.signature(method).parameters)[1:]
+    place = names.index("X") if "X" in names else 0  # A method that only passes X on has it first.
+
     @functools.wraps(method)
     def wrapper(self: Any, *arguments: Any, **options: Any) -> Any:
-        X = arguments[0] if arguments else options.get("X")
-        rows = X if method.__name__ != "report" else [*arguments[1:], options.get("X")][0]  # After the path.
-        if type(rows) is not np.ndarray and is_outside(rows) and method.__name__ != "plot":
+        X = arguments[place] if len(arguments) > place else options.get("X")
+        if type(X) is not np.ndarray and is_outside(X):
             return call_on_parts(self, method, arguments, options)
         for value in (*arguments, *options.values()) if options else arguments:
             if type(value) is not np.ndarray and is_foreign(value):
@@ -57,10 +67,8 @@ def _through_door(method: Callable[..., Any], keeps_x: bool) -> Callable[..., An
         else:
             return method(self, *arguments, **options)
         inner = as_matrix(X) if keeps_x and is_foreign(X) else to_host(X)
-        given = [inner, *map(to_host, arguments[1:])] if arguments else []
-        named = {
-            name: inner if name == "X" and not given else to_host(each) for name, each in options.items()
-        }
+        given = [inner if index == place else to_host(each) for index, each in enumerate(arguments)]
+        named = {name: inner if name == "X" else to_host(each) for name, each in options.items()}
         with config_context(array_api_dispatch=False):
             result = method(self, *given, **named)
         return _returned(result, Device.of(X)) if is_foreign(X) else result

@@ -159,7 +159,7 @@ def _shuffled(model: Any) -> Any:
 
 
 def _as_table(data: Any, formula: str, named: set[str]) -> Any:
-    if is_outside(data) or (isinstance(data, list | tuple) and data and all(map(is_outside, data))):
+    if is_outside(data):
         words = names_in(formula)
         table = opened(data, None if words is None else words | named, names_all=words is not None)
         return kept_together({"X": table})["X"] if is_dask(data) else table

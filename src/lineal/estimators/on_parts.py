@@ -27,7 +27,14 @@ from lineal.schema.formula.lexer import names_in
 from lineal.sources.partitioned import Partitioned
 
 _SUMS = ("fit", "summary", "anova", "hypothesis", "variance_inflation")
-_PREDICTIONS = ("predict", "predict_proba", "predict_log_proba", "decision_function", "transform")
+_PREDICTIONS = (
+    "predict",
+    "predict_proba",
+    "predict_log_proba",
+    "predict_original",
+    "decision_function",
+    "transform",
+)
 _PER_ROW = ("y", "sample_weight", "offset", "exposure", "groups", "cluster")
 _COLUMN_PARAMETERS = ("weights", "frequency_weights", "offset", "exposure")
 
@@ -109,7 +116,7 @@ def _is_per_row(value: Any) -> bool:
 
 def _words(core: Any, name: str, holders: list[dict[str, Any]]) -> set[Any] | None:
     """Among them are the names of all columns that the call reads."""
-    words = None if core.formula is None or name == "report" else names_in(core.formula)
+    words = None if core.formula is None or name in ("plot", "report") else names_in(core.formula)
     if words is None:
         return None
     values: list[Any] = [getattr(core, each, None) for each in _COLUMN_PARAMETERS]

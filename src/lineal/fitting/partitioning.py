@@ -31,6 +31,8 @@ def is_dask(value: Any) -> bool:
 
 def is_outside(X: Any) -> bool:
     """Whether this stands for rows that have yet to be read or computed."""
+    if type(X) in (list, tuple):  # Of paths.
+        return bool(X) and all(isinstance(each, str | os.PathLike) for each in X)
     return _is_outside_type(type(X))  # type: ignore[arg-type]
 
 
@@ -104,9 +106,14 @@ def aligned(values: Any, X: Partitioned, name: str) -> Partitioned:
         check_length(sum(own.sizes), sum(X.sizes), name)
         return own.recut(X.sizes, take_rows, joined)
     values = values.compute() if is_dask(values) else values
-    values = values if hasattr(values, "shape") else np.asarray(values)
+    values = values if hasattr(values, "shape") else _as_array(values)
     check_length(values.shape[0], sum(X.sizes), name)
     return X.beside([take_rows(values, slice(*span)) for span in pairwise([0, *accumulate(X.sizes)])])
+
+
+def _as_array(values: Any) -> Array:
+    array = np.asarray(values)
+    return np.asarray(values, object) if array.dtype.kind == "U" else array  # NumPy would spell out a NaN.
 
 
 def kept_together(arguments: dict[str, Any]) -> dict[str, Any]:
