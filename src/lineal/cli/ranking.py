@@ -13,6 +13,7 @@ from lineal.cli.terminal import is_watched
 from lineal.cli.trial import Trial, usable_rows
 from lineal.estimators.held_out import LOWER_IS_BETTER, Predictions, Truth, baseline, row_losses
 from lineal.estimators.held_out import measure as measures_of
+from lineal.estimators.inference_methods import only_for_prediction
 from lineal.losses.families import GAUSSIAN, Family, as_family
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import listing, warn
@@ -41,7 +42,8 @@ def rank(study: Study, family: str, measure: str | None, n_folds: int | None, se
     is_rate = family == "auto" and "exposure" in study.options
     family = "poisson" if is_rate else family
     # A first fit checks the options, tells which rows are left out, and settles whether there are classes.
-    first = Recipe(study, Choice(family, alpha="1"), seed).fit(study.data)
+    with only_for_prediction():
+        first = Recipe(study, Choice(family, alpha="1"), seed).fit(study.data)
     usable = usable_rows(study, first)
     candidates = dict(_candidates(usable, family)) | dict(_for_positive(usable.y) if is_rate else ())
     yardstick = _yardstick(usable, family)

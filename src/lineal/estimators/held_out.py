@@ -8,6 +8,7 @@ import numpy as np
 from sklearn import metrics
 
 from lineal.estimators.glm import GLM
+from lineal.estimators.inference_methods import only_for_prediction
 from lineal.estimators.responses import read_labels, read_numbers
 from lineal.fitting.rows import Given, read_training_rows
 from lineal.losses.families import GAUSSIAN, Family
@@ -99,7 +100,7 @@ def predict_held_out(
     numbers = {} if truth.classes is None else {label: n for n, label in enumerate(truth.classes.tolist())}
     for fold in np.flatnonzero(np.bincount(folds[folds >= 0])):
         test = np.flatnonzero(folds == fold)
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), only_for_prediction():
             warnings.simplefilter("ignore")  # Levels seen once are always unseen in some fold.
             model, new = fit_without(truth.places[test]), data[truth.places[test]]
             predicted = model.predict(new)

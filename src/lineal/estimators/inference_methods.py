@@ -1,5 +1,8 @@
 """The methods for inference that every estimator has. The mathematics is in `lineal.inference`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from lineal.fitting.rows import Given
@@ -12,6 +15,18 @@ if TYPE_CHECKING:
     from lineal.inference.hypotheses import Hypothesis
     from lineal.inference.summary import Summary
     from lineal.runtime.arrays import Array
+
+_keeps_statistics = ContextVar("keeps_statistics", default=True)
+
+
+@contextmanager
+def only_for_prediction() -> Iterator[None]:
+    """Fits within this skip what their summary would need, which may cost as much as the fit."""
+    token = _keeps_statistics.set(False)
+    try:
+        yield
+    finally:
+        _keeps_statistics.reset(token)
 
 
 class InferenceMethods:
@@ -235,5 +250,5 @@ class InferenceMethods:
 
     def _after_fit(self, training: "Training", fit: "Fit") -> None:
         """A model with a formula keeps what its summary needs, while the rows are still encoded."""
-        if getattr(self, "formula_", None) is not None:
+        if getattr(self, "formula_", None) is not None and _keeps_statistics.get():
             self.statistics_ = self._inquiry().of_fit(training, fit)

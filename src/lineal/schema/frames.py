@@ -1,6 +1,7 @@
 """pandas, Polars and Arrow frames behind one face."""
 
 import copy
+import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -151,15 +152,14 @@ class Frame:
         return parallel_map(task, items)
 
     def _from_block(self, name: Any) -> Array | None:
-        """Once many short columns were asked for, take all from pandas at once: it is slow to give one."""
-        if (
-            not self._block
-            and len(self._series) > _MANY
-            and name in self._plain
-            and len(self.native) <= _SHORT
-        ):
-            names = list(self._plain)
-            self._block.update(zip(names, self.native[names].to_numpy(np.float64).T, strict=True))
+        """Once many short columns were asked for, take all at once: a frame is slow to give one."""
+        is_number = name in self._plain or name in self._stackable
+        if not self._block and len(self._series) > _MANY and is_number and len(self.native) <= _SHORT:
+            names = [each for each in self.names if each in self._plain or each in self._stackable]
+            chosen = self.native if names == self.names else self.native[names]
+            values = np.asarray(chosen.to_numpy(np.float64) if self._plain else chosen.to_numpy(), np.float64)
+            self._block.update(zip(names, values.T, strict=True))
+            self._complete.update(itertools.compress(names, ~np.isnan(values).any(axis=0)))
         return self._block.get(name)
 
     def _taken(self, values: Array) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import listing
 from lineal.schema.columns import Kind
-from lineal.schema.encoded import Codes, Encoded
+from lineal.schema.encoded import LARGEST, Codes, Encoded
 from lineal.schema.formula.cells import Cells
 from lineal.schema.formula.expressions import Evaluator, check_term
 from lineal.schema.formula.levels import Levels
@@ -22,6 +22,8 @@ from lineal.schema.frames import Frame, as_frame, is_frame
 from lineal.schema.missing import check_complete
 from lineal.schema.schema import ArraySchema, Schema, check_kind, report_unseen
 from lineal.schema.survey import Part
+
+_MANY_VARIABLES = 100
 
 
 @dataclass(frozen=True)
@@ -183,6 +185,20 @@ class FormulaSchema(Schema):
         fills = dict(self.fills)
         return self._assemble(Evaluator(part.frame, fills), Levels.of_training(self._categories, fills, part))
 
+    def _bare_columns(self, evaluator: Evaluator) -> dict[int, Array]:
+        """In a short and wide frame, the variables that are columns as they stand, if none has a fault."""
+        if evaluator.frame.n_rows > len(self.variables) or len(self.variables) < _MANY_VARIABLES:
+            return {}
+        names = {
+            place: each.expression.args[0]
+            for place, each in enumerate(self.variables)
+            if isinstance(each, Number) and each.basis is None and each.expression.op == "column"
+        }
+        values = evaluator.frame.numbers(list(names.values()))
+        return (
+            dict(zip(names, values.T, strict=True)) if (np.abs(values) <= np.float64(LARGEST)).all() else {}
+        )
+
     def _assemble(self, evaluator: Evaluator, levels: Levels) -> Encoded:
         # A product with a single cell is smaller, and faster, as a column of numbers than as codes.
         are_numbers = [
@@ -205,12 +221,14 @@ class FormulaSchema(Schema):
                 computed[place] = out
             return computed[place]
 
-        first = 0
+        first, ready = 0, self._bare_columns(evaluator)
         for product, places, is_numbers in zip(self.products, self.positions, are_numbers, strict=True):
             out = numbers[first : first + len(places) * is_numbers]
             first += len(out)
             if is_numbers and len(product.variables) == len(product.dense) == 1:
-                columns(product.dense[0], out)  # Main effects come first, so this is not yet computed.
+                if (place := product.dense[0]) in ready:
+                    out[0], computed[place] = ready[place], out
+                columns(place, out)  # Main effects come first, so nothing else has computed this.
                 continue
             parts = [columns(place) for place in product.dense]
             if product.cells is not None:
