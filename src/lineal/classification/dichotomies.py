@@ -74,14 +74,19 @@ def _stack(block: Block, dichotomies: Dichotomies, factors: Array, ridge: Array)
     (code, groups), width = dichotomies, len(ridge)
     weights = np.ones(len(block.y)) if block.weights is None else block.weights
     matrix, tiles = dense_rows(block.design), []
-    members = [np.arange(len(block.y))] if groups is None else rows_by_class(groups, len(code))
+    is_full = groups is None or code.all()  # Every row is in every problem, so a tile may mix classes.
+    members = [np.arange(len(block.y))] if groups is None or is_full else rows_by_class(groups, len(code))
     for group, rows in enumerate(members):
-        problems = np.arange(dichotomies.n_problems) if groups is None else np.flatnonzero(code[group])
-        size = max(128, _TILE_ENTRIES // max(width * (width + 1) // 2, 2 * len(problems)))
+        problems = np.arange(dichotomies.n_problems) if is_full else np.flatnonzero(code[group])
+        size = _TILE_ENTRIES // max(width * (width + 1) // 2, 2 * len(problems))
+        size = max(size, 128, min(2 * len(problems), 1024))  # A tile's Hessians have to be added up.
         for span in spans(len(rows), size):
             part = rows[slice(*span)]
             y = np.empty((len(problems), len(part)), np.uint8)
-            y[:] = (code[part].T if groups is None else code[group, problems, None]) > 0
+            if is_full:
+                y[:] = code[part if groups is None else groups[part]].T > 0
+            else:
+                y[:] = code[group, problems, None] > 0
             tiles.append(Tile(np.ascontiguousarray(matrix[part].T), weights[part], problems, y))
     return Stack(tiles, factors, dichotomies.totals(block.weights) * factors, ridge)
 

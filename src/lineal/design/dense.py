@@ -2,18 +2,18 @@
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
 
+from lineal.design import dense_loops as loops
 from lineal.design.base import Design
 from lineal.runtime.arrays import Array, frozen
-from lineal.runtime.elementwise import prefetch
-from lineal.runtime.jit import exact_helper, kernel
 from lineal.runtime.threads import parallel_map, parallel_sum, spans
 
 _TILE_ENTRIES = 200_000  # A converted tile stays in cache, and BLAS still runs at full speed on it.
+_WIDEST_STRIP = 4096
 
 
 class Dense(Design):
@@ -60,7 +60,7 @@ class Dense(Design):
         chosen, columns = np.empty((self.n_rows, len(columns)), self._values.dtype), columns.astype(np.uint64)
         pieces = spans(self.n_rows, 1 + 200_000 // (1 + len(columns)))
         parallel_map(
-            lambda span: _gather_columns(self._rows[slice(*span)], columns, chosen[slice(*span)]), pieces
+            lambda span: loops.gather_columns(self._rows[slice(*span)], columns, chosen[slice(*span)]), pieces
         )
         return self._like(chosen, shift)
 
@@ -68,32 +68,43 @@ class Dense(Design):
         return self.select(columns).matvec(coef)
 
     def matvec(self, coef: Array) -> Array:
-        if coef.ndim == 2:
-            result = np.dot(coef[:-1].T, self.shifted().T)  # Outputs are contiguous, for the loss.
+        if coef.ndim == 2 and coef.shape[1] == 1:
+            return self.matvec(coef.ravel())[:, None]
+        if coef.ndim == 2:  # Outputs are contiguous, for the loss.
+            products = (np.dot(coef[columns].T, strip.T) for columns, strip in self._strips())
+            result = functools.reduce(operator.iadd, products)
             result += self.constant * coef[-1][:, None]
             return result.T
         result = np.empty(self.n_rows)
         if self._values.flags.c_contiguous:
-            _row_matvec(self._rows, self.shift, self.constant, coef, result)
+            loops.row_matvec(self._rows, self.shift, self.constant, coef, result)
         else:
-            _column_matvec(self._values.T, self._start, self.shift, self.constant, coef, result)
+            loops.column_matvec(self._values.T, self._start, self.shift, self.constant, coef, result)
         return result
 
     def rmatvec(self, values: Array) -> Array:
+        if values.ndim == 2 and values.shape[1] == 1:
+            return self.rmatvec(values.ravel())[:, None]
         if values.ndim == 2:
-            sums = self.constant * values.sum(axis=0)
-            return np.column_stack([np.dot(values.T, self.shifted()), sums]).T
+            sums = self.constant * values.sum(axis=0)[:, None]
+            return np.hstack([*(np.dot(values.T, strip) for _, strip in self._strips()), sums]).T
         result = np.zeros(self.n_columns)
         if self._values.flags.c_contiguous:
-            _row_rmatvec(self._rows, self.shift, self.constant, values, result)
+            loops.row_rmatvec(self._rows, self.shift, self.constant, values, result)
         else:
-            _column_rmatvec(self._values.T, self._start, self.shift, self.constant, values, result)
+            loops.column_rmatvec(self._values.T, self._start, self.shift, self.constant, values, result)
         return result
 
     def gram(self, weights: Array | None, skip: int = 0) -> tuple[Array, Array]:
         if skip:
-            weights = np.ones(self.n_rows) if weights is None else weights
-            return self.rmatvec(weights)[:, None] * self.constant, np.dot(weights, np.square(self.shifted()))
+            weights = frozen(np.ones(self.n_rows) if weights is None else np.ascontiguousarray(weights))
+            sums, squares = np.zeros(self.n_columns), np.zeros(self.n_columns - 1)
+            if self._values.flags.c_contiguous:
+                loops.row_moments(self._rows, self.shift, weights, sums, squares)
+            else:
+                loops.column_moments(self._values.T, self._start, self.shift, weights, sums, squares)
+            sums[-1] = weights.sum()
+            return sums[:, None] * self.constant, squares
         if weights is None and self._values.flags.c_contiguous and self._is_ready():
             gram = np.empty((self.n_columns, self.n_columns))
             gram[:-1, :-1] = np.dot(self._rows.T, self._rows)
@@ -115,7 +126,7 @@ class Dense(Design):
         packed = np.zeros((count, len(first)))
         for start, stop in spans(self.n_rows, 256):
             products = np.empty((len(first), stop - start))
-            pair_products(np.ascontiguousarray(self.tile(np.ones(stop - start), start).T), products)
+            loops.pair_products(np.ascontiguousarray(self.tile(np.ones(stop - start), start).T), products)
             packed += np.dot(weights[start:stop].T, products.T)
         grams = np.empty((count, width, width))
         grams[:, first, second] = grams[:, second, first] = packed
@@ -126,11 +137,15 @@ class Dense(Design):
 
     def row_gram(self, column_weights: Array) -> Array:
         def product(span: tuple[int, int]) -> tuple[Array]:
-            columns = slice(*span)
-            tile = self._rows[:, columns] - self.shift[columns]
-            tile *= np.sqrt(column_weights[columns])
+            if self._values.flags.c_contiguous and _is_native(self._values):
+                tile = np.empty((self.n_rows, span[1] - span[0]))
+                loops.row_strip(self._rows, span[0], self.shift, roots, tile)
+            else:
+                tile = self._rows[:, slice(*span)] - self.shift[slice(*span)]
+                tile *= roots[slice(*span)]
             return (np.dot(tile, tile.T),)
 
+        roots = np.sqrt(column_weights)
         return parallel_sum(product, spans(self.n_columns - 1, max(1024, self.n_rows)))[0]
 
     def unshifted(self) -> Any:
@@ -150,14 +165,22 @@ class Dense(Design):
         start += self._start
         if self._values.flags.c_contiguous:
             tile = np.empty((len(factors), self.n_columns))
-            _row_tile(self._values[start:], self.shift, self.constant, factors, tile)
+            loops.row_tile(self._values[start:], self.shift, self.constant, factors, tile)
             return tile
         tile = np.empty((self.n_columns, len(factors)))
-        _column_tile(self._values.T, start, self.shift, self.constant, factors, tile)
+        loops.column_tile(self._values.T, start, self.shift, self.constant, factors, tile)
         return tile.T
 
     def _is_ready(self) -> bool:
         return self._values.dtype == np.float64 and not self.shift.any()
+
+    def _strips(self) -> Iterator[tuple[slice, Array]]:
+        """`shifted`, a few columns at a time if it is wide and has to be converted."""
+        if self._is_ready() or self.n_columns <= _WIDEST_STRIP:
+            yield slice(-1), self.shifted()
+            return
+        for span in spans(self.n_columns - 1, _WIDEST_STRIP // 4):
+            yield slice(*span), self._rows[:, slice(*span)] - self.shift[slice(*span)]
 
     def shifted(self) -> Array:
         """As float64, without the constant. It may be the user's own array."""
@@ -189,119 +212,3 @@ def _gather(values: Array, indices: Array, axis: int) -> Array:
     if values.flags.f_contiguous:
         return values.T.take(indices, 1 - axis).T
     return values[indices] if axis == 0 else values[:, indices]
-
-
-@exact_helper
-def _less(value: float, shift: float) -> float:
-    """A subtraction that the compiler may not distribute over the product that follows."""
-    return value - shift
-
-
-@kernel
-def _row_matvec(rows: Array, shift: Array, constant: float, coef: Array, out: Array) -> None:
-    count, width = rows.shape
-    base = constant * coef[width]
-    quarter = (count + 3) // 4
-    for i in range(quarter):  # Four distant rows at a time: four streams from memory are faster than one.
-        i1, i2, i3 = (
-            min(i + quarter, count - 1),
-            min(i + 2 * quarter, count - 1),
-            min(i + 3 * quarter, count - 1),
-        )
-        a = b = c = d = 0.0
-        for j in range(width):
-            a += _less(rows[i, j], shift[j]) * coef[j]
-            b += _less(rows[i1, j], shift[j]) * coef[j]
-            c += _less(rows[i2, j], shift[j]) * coef[j]
-            d += _less(rows[i3, j], shift[j]) * coef[j]
-        out[i], out[i1], out[i2], out[i3] = a + base, b + base, c + base, d + base
-
-
-@kernel
-def _row_rmatvec(rows: Array, shift: Array, constant: float, values: Array, out: Array) -> None:
-    count, width = rows.shape
-    quarter = count // 4
-    total = 0.0
-    for i in range(quarter):
-        i1, i2, i3 = i + quarter, i + 2 * quarter, i + 3 * quarter
-        a, b, c, d = values[i], values[i1], values[i2], values[i3]
-        total += a + b + c + d
-        for j in range(width):
-            out[j] += (
-                _less(rows[i, j], shift[j]) * a
-                + _less(rows[i1, j], shift[j]) * b
-                + _less(rows[i2, j], shift[j]) * c
-                + _less(rows[i3, j], shift[j]) * d
-            )
-    for i in range(4 * quarter, count):
-        total += values[i]
-        for j in range(width):
-            out[j] += _less(rows[i, j], shift[j]) * values[i]
-    out[width] = constant * total
-
-
-@kernel
-def _gather_columns(rows: Array, columns: Array, out: Array) -> None:
-    for i in range(len(rows)):
-        for j in range(len(columns)):
-            prefetch(rows, (i + 1) * rows.shape[1] + np.int64(columns[j]))
-            out[i, j] = rows[i, columns[j]]
-
-
-@kernel
-def _row_tile(rows: Array, shift: Array, constant: float, factors: Array, out: Array) -> None:
-    width = rows.shape[1]
-    for i in range(len(factors)):
-        factor = factors[i]
-        for j in range(width):
-            out[i, j] = _less(rows[i, j], shift[j]) * factor
-        out[i, width] = constant * factor
-
-
-@kernel
-def _column_matvec(
-    columns: Array, start: int, shift: Array, constant: float, coef: Array, out: Array
-) -> None:
-    for i in range(len(out)):
-        out[i] = constant * coef[len(columns)]
-    for j in range(len(columns)):
-        column, centre, weight = columns[j, start:], shift[j], coef[j]
-        for i in range(len(out)):
-            out[i] += _less(column[i], centre) * weight
-
-
-@kernel
-def _column_rmatvec(
-    columns: Array, start: int, shift: Array, constant: float, values: Array, out: Array
-) -> None:
-    for j in range(len(columns)):
-        column, centre, total = columns[j, start:], shift[j], 0.0
-        for i in range(len(values)):
-            total += _less(column[i], centre) * values[i]
-        out[j] = total
-    total = 0.0
-    for i in range(len(values)):
-        total += values[i]
-    out[len(columns)] = constant * total
-
-
-@kernel
-def _column_tile(
-    columns: Array, start: int, shift: Array, constant: float, factors: Array, out: Array
-) -> None:
-    for j in range(len(columns)):
-        column, centre = columns[j, start:], shift[j]
-        for i in range(len(factors)):
-            out[j, i] = _less(column[i], centre) * factors[i]
-    for i in range(len(factors)):
-        out[len(columns), i] = constant * factors[i]
-
-
-@kernel
-def pair_products(columns: Array, out: Array) -> None:
-    pair = 0
-    for first in range(len(columns)):
-        for second in range(first, len(columns)):
-            for i in range(columns.shape[1]):
-                out[pair, i] = columns[first, i] * columns[second, i]
-            pair += 1

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 
-from lineal.estimators.base import Response, Training, with_parameters
+from lineal.estimators.base import Fit, Response, Training, with_parameters
 from lineal.estimators.lasso import SparseRegressor
 from lineal.estimators.least_squares import RidgePenalised, SquaredErrorRegressor
 from lineal.estimators.parameters import as_count, as_grid
@@ -106,7 +106,10 @@ class RidgeCV(CrossValidated, RidgePenalised, SquaredErrorRegressor):
             -np.array([each.error[p] for each, p in zip(curves, points, strict=True)]),
         )
         alpha, score = (alphas, scores) if len(curves) > 1 else (float(alphas[0]), float(scores[0]))
-        self._keep(training, self._solve(training, regularisation, alpha, None, engine.moments))
+        if isinstance(alpha, float) and (solution := engine.wide_solution(alpha)):
+            self._keep(training, Fit(solution, training.response.loss, penalty, alpha))
+        else:
+            self._keep(training, self._solve(training, regularisation, alpha, None, engine.moments))
         self.alpha_, self.best_score_ = alpha, score
         self.alphas_, self.error_path_ = curve.strengths, curve.error[:, None]
         if self.store_cv_results:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import null_space, svd
 
 from lineal.fitting import costs
+from lineal.fitting.minimum_norm import finish
 from lineal.fitting.routes import is_wide
 from lineal.fitting.row_space import RowSpace
 from lineal.fitting.settings import Settings
@@ -16,7 +17,8 @@ from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array, scale_rows
 from lineal.runtime.memory import check_memory
 from lineal.solvers.factor import Factor
-from lineal.solvers.least_squares import Moments, residuals, target
+from lineal.solvers.least_squares import Moments, least_squares, residuals, target
+from lineal.solvers.solution import Solution
 from lineal.sources.base import Block, Source
 
 # For a block: residuals by row, strength and target; and leverages per unit of weight, by row and strength.
@@ -26,9 +28,9 @@ Fits = Callable[[Block], tuple[Array, Array]]
 class LeaveOneOut:
     def __init__(self, source: Source, penalty: Penalty) -> None:
         is_reduced = is_wide(source, penalty, Settings(), costs.MAX_FACTORED)
-        if is_reduced:
-            space = RowSpace(source, penalty)
-            source, penalty = space.source, space.penalty
+        self._space = RowSpace(source, penalty) if is_reduced else None
+        if self._space:
+            source, penalty = self._space.source, self._space.penalty
         skip = costs.exact_skip(source.design, penalty)
         if not costs.can_factor(source.design, skip):
             raise ValueError(
@@ -39,6 +41,13 @@ class LeaveOneOut:
         self._interpolates = source.n_rows <= min(source.design.n_columns, costs.MAX_FACTORED) and not skip
         self._moments = Moments.of(source, skip if skip > 4 * (source.design.n_columns - skip) else 0)
         self.moments = None if is_reduced else self._moments  # Of the caller's source.
+
+    def wide_solution(self, strength: float) -> Solution | None:
+        """The fit on all rows, if the problem was made square: that is most of the work."""
+        if self._space is None:
+            return None
+        solution = least_squares(self._source, self._moments, self._penalty.scaled(strength))
+        return self._space.expand(finish(solution, self._source))
 
     def errors(self, strengths: Array, keep_residuals: bool = False) -> tuple[Array, Array, Array]:
         """Mean squared errors and their standard errors, by strength and target; and the residuals if asked.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lineal.design.dense import pair_products
+from lineal.design.dense_loops import pair_products
 from lineal.losses.formulas import logistic, summed
 from lineal.runtime.arrays import Array
 from lineal.runtime.jit import Kernel
