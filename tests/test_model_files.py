@@ -182,5 +182,5 @@ def test_every_public_estimator_can_be_saved():
 
 
 def test_the_manual_names_every_result():
-    manual = (Path(__file__).parents[1] / "docs" / "deployment.md").read_text("utf-8")
+    manual = (Path(__file__).parents[1] / "docs" / "model-format.md").read_text("utf-8")
     assert [name for name in RESULTS if f"`{name}`" not in manual] == []

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from reference import draw, loss_gradient
 from scipy import sparse
 from scipy.special import expit, logsumexp, softmax
 
@@ -133,3 +134,12 @@ def test_a_fit_too_large_for_memory_is_refused_with_its_size():
     X = sparse.eye_array(30_000, 3_000_000, format="csr")
     with pytest.raises(MemoryError, match=r"30,000,000,000 coefficients would take about 9,600\.\d GB"):
         lineal.LogisticRegression().fit(X, np.arange(30_000) // 3)
+
+
+def test_newton_recovers_from_a_step_that_saturates_light_rows():
+    random = np.random.default_rng(38)
+    levels = np.arange(600) % 30
+    X = np.column_stack([random.normal(size=(600, 3)), np.eye(30)[levels, 1:]])
+    y, weights = draw(random, "binomial", X[:, 0] - 1), np.exp(4 * random.normal(size=600))
+    model = lineal.GLM("binomial").fit(X, y, weights)
+    assert abs(loss_gradient(X, y, model.coef_, model.intercept_, "binomial", None, weights)[0]).max() < 1e-8

@@ -57,7 +57,7 @@ class Contest:
         if "failed" in ours:
             return 0.0, f"| {cell.name} | {ours['failed']} | | | |"
         seconds, results = ours["seconds"], {}
-        cap = min(max(20 * seconds, 0.2), max(3 * seconds, 2))
+        cap = min(max(10 * seconds, 0.2), max(2.5 * seconds, 1))
         for peer in ours["peers"]:
             if options.peers is None or peer.split()[0] in options.peers.split(","):
                 results[peer] = result = self._peer(cell, data, peer, ours["error"], cap)

@@ -116,8 +116,9 @@ def logistic(data: Data) -> Case:
     solvers = "newton-cg lbfgs newton-cholesky" if width > 500 else "newton-cholesky newton-cg lbfgs"
     side = width * (1 if is_binary else y.max() + 1)
     others = _solvers(data, "label", "LogisticRegression", solvers, side)
-    if is_binary:
+    if is_binary and (sparse.issparse(data.matrix) or data.matrix.size < 1_000_000):
         others |= _solvers(data, "label", "LogisticRegression", "liblinear", 0, intercept_scaling=30)
+    if is_binary:
         others |= _glum(data, "label", "binomial", 1 / len(y))
     return Case(_objective(data, "label", 1.0), _ours(data, "label", "LogisticRegression"), others)
 

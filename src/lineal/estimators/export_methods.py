@@ -15,7 +15,7 @@ class ExportMethods:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one JSON file, without any training rows. `lineal.load` opens it.
 
-        An existing file is replaced only by a complete one. See `docs/deployment.md` for the format.
+        An existing file is replaced only by a complete one. See `docs/model-format.md` for the format.
 
         Examples
         --------

@@ -111,7 +111,8 @@ def quasi_newton(
         iterations += 1.0 if is_exact else 1 / _STEPS_PER_ITERATION
         has_rare_columns = not (is_exact or objective.loss.is_quadratic or objective.source.design.is_dense)
         has_overshot = found is None or found[2] < (1 if decrement > 1e-2 * value else 0.05)
-        if has_rare_columns and has_overshot and not directions.restrain:
+        is_saturated = not objective.loss.is_quadratic and decrement > 1e6 * value
+        if (has_rare_columns or is_saturated) and has_overshot and not directions.restrain:
             directions.restrain, progress = True, Progress()
         elif found is not None:
             origin, old_gradient = point.coef, gradient

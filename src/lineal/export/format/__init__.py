@@ -1,1 +1,1 @@
-"""The parts of a model file, as `docs/deployment.md` specifies them."""
+"""The parts of a model file, as `docs/model-format.md` specifies them."""
