@@ -150,7 +150,9 @@ def lda(data: Data) -> Case:
 
     others = _solvers(data, "label", name, solvers, 0, library="sklearn.discriminant_analysis")
     # The solvers differ in whether the covariance's divisor counts the classes.
-    return Case(error, _ours(data, "label", name), others, accuracy=2e-2, two_sided=True)
+    # With more columns than rows, the libraries define different models.
+    accuracy = 2e-2 if data.matrix.shape[1] < len(y) else np.inf
+    return Case(error, _ours(data, "label", name), others, accuracy, two_sided=True)
 
 
 def _reduction(name: str, data: Data) -> Case:

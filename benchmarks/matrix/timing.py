@@ -7,7 +7,6 @@ import select
 import signal
 import statistics
 import sys
-import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,6 +16,7 @@ from benchmarks.harness import Case, attempts, run
 
 Result = dict[str, Any]
 _ENOUGH = 0.3  # Seconds of repeats.
+_SEARCH = 5
 _START_UP = 0.5  # Seconds that a first run may spend on loading code.
 
 
@@ -63,19 +63,21 @@ def _forked(job: Callable[[int], Any]) -> Iterator[Any]:
 def watch(job: Callable[[int], Any], cap: float, limit: float, is_patient: bool = False) -> Result:
     """The job's result; or "at_least", the seconds after which one of its runs was still not accurate.
 
-    A job is given up when a run takes `cap`. One that `is_patient` has untimed work in its runs.
+    A job is given up when a run takes `cap`, or its search several times that. One that `is_patient` does
+    untimed work in its runs, so they are not cut short.
     """
     result: Result = {}
     with _forked(job) as lines:
-        deadline, allowed = time.monotonic() + limit, limit
-        while select.select([lines], [], [], max(0, min(allowed, deadline - time.monotonic())))[0]:
+        wait, spent, longest = limit, 0.0, 0.0
+        while select.select([lines], [], [], wait)[0]:
             result |= json.loads(lines.readline() or '{"failed": "never as accurate"}')
             if "failed" in result or result.get("is_final"):
                 return result
-            is_warm = "seconds" in result and result["tolerance"] < 1
-            if is_warm and result["seconds"] > cap:
-                return result if result["is_accurate"] else {"at_least": result["seconds"]}
-            allowed = limit if is_patient or result.get("is_accurate") else 1.2 * cap + _START_UP
-    if result.get("is_accurate"):
-        return result
-    return {"at_least": cap} if time.monotonic() < deadline else {"failed": f"no answer in {limit:g} s"}
+            if "seconds" in result and result["tolerance"] < 1:  # The first run is no measure.
+                spent, longest = spent + result["seconds"], max(longest, result["seconds"])
+                if result["is_accurate"] and result["seconds"] > cap:
+                    return result
+                if not result["is_accurate"] and (result["seconds"] > cap or spent > _SEARCH * cap + 1):
+                    return {"at_least": longest}
+            wait = limit if is_patient or result.get("is_accurate") else min(limit, 1.2 * cap + _START_UP)
+    return {"at_least": cap} if wait < limit else {"failed": f"no answer in {limit:g} s"}
