@@ -212,7 +212,8 @@ def test_predictions_are_lazy_and_keep_nulls(table):
     frame = in_parts(table).map_partitions(lambda part: seen.append(len(part)) or part, meta=table[:0])
     predicted = model.predict(frame)
     assert not seen
-    np.testing.assert_array_equal(predicted.compute(), model.predict(table))
+    expected, model.coef_ = model.predict(table), -model.coef_
+    np.testing.assert_array_equal(predicted.compute(), expected)
 
 
 def test_findings_name_columns(table, places):
@@ -325,6 +326,7 @@ def test_a_cluster_survives_the_loss_of_a_worker(table, monkeypatch):
                 os.kill(workers[victims[0]], signal.SIGKILL)
             return reduce(source, *arguments, **more)
 
+        shuffled = lineal.fit(formula, dd.from_pandas(table, 3).loc[0:2000].sort_values("firm"), **options)
         monkeypatch.setattr(PartedSource, "reduce", reduce_and_kill)
         model = lineal.fit(formula, in_parts(table), **options)
         assert len(passes) > 4
@@ -332,6 +334,7 @@ def test_a_cluster_survives_the_loss_of_a_worker(table, monkeypatch):
         assert victims[0] not in client.nthreads()
     gc.collect()
     expected = lineal.fit(formula, table, **options)
+    close(shuffled.coef_, expected.coef_)
     for column in ("estimate", "std_error"):
         close(model.summary().coefficients[column], expected.summary().coefficients[column])
 

@@ -1,5 +1,6 @@
 """Predictions and scores for rows that come in parts."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +21,9 @@ def predictions(
 ) -> Any:
     """A Dask array if `is_lazy`, and else a NumPy one."""
     empty, names = _no_predictions(estimator, method.__name__), list(per_row)
+
+    if is_lazy:
+        estimator = copy.deepcopy(estimator)  # It may be fitted again before the result is computed.
 
     def predict(part: list[Any]) -> Array:
         return np.asarray(method(estimator, part[0], **dict(zip(names, part[1:], strict=True))))

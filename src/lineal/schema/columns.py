@@ -42,6 +42,7 @@ _PANDAS_OBJECTS = {
 # By the name of a type. Asking narwhals every time would be most of a one-row prediction.
 _KINDS = {"date64[ms]": Kind.DATE}
 _FEW_ROWS = 256  # Up to here, a Python loop is faster than a Polars query.
+_WORTH_AN_IMPORT = 50_000  # Rows, for pyarrow.
 
 
 def is_column(y: Any) -> bool:
@@ -169,15 +170,16 @@ def labelled(series: Any) -> Labelled:
     if (polars := sys.modules.get("polars")) and isinstance(series, polars.Series):
         if series.dtype == polars.Enum:
             return Labelled(_filled(series.to_physical()), series.dtype.categories.to_list(), True)
-        if len(series) <= _FEW_ROWS:
+        if len(series) <= (_FEW_ROWS if "pyarrow" in sys.modules else _WORTH_AN_IMPORT):
             return coded(series.to_list())
-        # The physical codes of a Categorical are shared between columns, so they are of no use here.
-        labels = series.unique().drop_nulls()
-        if series.dtype == polars.String:
-            return Labelled(_filled(series.cast(polars.Enum(labels)).to_physical()), labels.to_list())
-        keys = series.to_physical().replace_strict(labels.to_physical(), range(len(labels)), default=-1)
-        return Labelled(keys.to_numpy(), labels.to_list())
-    encoded = series.dictionary_encode().combine_chunks()
+        if series.dtype != polars.String:
+            # The physical codes of a Categorical are shared between columns, so they are of no use here.
+            labels = series.unique().drop_nulls()
+            keys = series.to_physical().replace_strict(labels.to_physical(), range(len(labels)), default=-1)
+            return Labelled(keys.to_numpy(), labels.to_list())
+        series = series.to_arrow()  # It encodes text in half the time.
+    encoded = series.dictionary_encode()
+    encoded = encoded.combine_chunks() if hasattr(encoded, "chunks") else encoded
     indices = encoded.indices
     codes = (indices.cast("int32").fill_null(-1) if indices.null_count else indices).to_numpy()
     return Labelled(codes, encoded.dictionary.to_pylist(), encoded.type.ordered)

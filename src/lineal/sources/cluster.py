@@ -41,23 +41,31 @@ class DaskParts(Partitioned):
 
     def _map(self, function: Callable[..., Any], others: Sequence[Any]) -> "DaskParts":
         bag = self._bag.map_partitions(_Job(function), *(other._bag for other in others))
-        return DaskParts(bag, self._origin, self._is_kept)
+        return DaskParts(bag, self._origin, all(each._is_kept for each in (self, *others)))
 
     def _fold(self, function: Callable[[Any], Any], combine: Combine) -> Any:
         tree = self._bag.reduction(_Job(function), functools.partial(_combined, combine), _FAN_IN)
         with one_pass(None):
-            return tree.compute(scheduler=_client() or "threads")[0]
+            return self._computed(tree)[0]
 
     def _collect(self, function: Callable[[Any], Any]) -> list[Any]:
         with one_pass(None):
-            return self._bag.map_partitions(_Job(function)).compute(scheduler=_client() or "threads")
+            return self._computed(self._bag.map_partitions(_Job(function)))
+
+    def _computed(self, result: Any) -> Any:
+        """A bag's optimiser is for our own tasks only: it breaks the graphs of frames."""
+        return result.compute(scheduler=_client() or "threads", optimize_graph=self._is_kept)
 
     def beside(self, values: Sequence[Any]) -> "DaskParts":
-        return DaskParts.of_pieces([functools.partial(same, value) for value in values])
+        return DaskParts(
+            self.of_pieces([functools.partial(same, value) for value in values])._bag, None, True
+        )
 
     def only(self, indices: Sequence[int]) -> "DaskParts":
         parts = self._bag.to_delayed(optimize_graph=False)
-        return DaskParts(dask.bag.from_delayed([parts[index] for index in indices]), self._origin)
+        return DaskParts(
+            dask.bag.from_delayed([parts[index] for index in indices]), self._origin, self._is_kept
+        )
 
     def recut(
         self, sizes: Sequence[int], cut: Callable[[Any, slice], Any], join: Callable[[Any], Any]
@@ -77,9 +85,11 @@ class DaskParts(Partitioned):
 
     def keep(self) -> Partitioned:
         if client := _client():
-            return DaskParts(client.persist(self._bag), self._origin, is_kept=True)
+            return DaskParts(
+                client.persist(self._bag, optimize_graph=self._is_kept), self._origin, is_kept=True
+            )
         parts = self._bag.to_delayed(optimize_graph=False)
-        return self._spilled([functools.partial(_computed, part) for part in parts])
+        return self._spilled([functools.partial(_part_of, part) for part in parts])
 
     def keep_if_free(self) -> Partitioned:
         return self.keep() if _client() and not self._is_kept else self
@@ -148,8 +158,8 @@ def _listed(part: Any) -> list[Any]:
     return [part]
 
 
-def _computed(partition: Any) -> Any:
-    return partition.compute(scheduler="synchronous")[0]
+def _part_of(partition: Any) -> Any:
+    return partition.compute(scheduler="synchronous", optimize_graph=False)[0]
 
 
 def _combined(combine: Combine, results: Any) -> list[Any]:
