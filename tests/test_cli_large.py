@@ -3,6 +3,7 @@
 import io
 import json
 import socket
+import subprocess
 import sys
 
 import numpy as np
@@ -144,3 +145,17 @@ def test_a_missing_cluster_is_a_clear_error(folder, monkeypatch):
         assert "No Dask scheduler answered" in run(*arguments).stderr
         monkeypatch.setitem(sys.modules, "distributed", None)
         assert "lineal[dask]" in run(*arguments).stderr
+
+
+def test_what_startup_defers_is_there_when_needed():
+    program = (
+        "import sys; from lineal.cli.startup import _import_scikit_learn as load; load();"
+        "from sklearn.metrics import auc; assert 'scipy.stats' not in sys.modules;"
+        "print(auc([0, 1], [0, 1]))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "0.5\n"
+
+
+@pytest.mark.parametrize("command", ["fit", "compare"])
+def test_a_misspelt_column_gets_a_suggestion(folder, command):
+    assert "'region'" in run(command, "0.parquet", "--formula", "y ~ regon").stderr

@@ -10,16 +10,14 @@ import numpy as np
 
 from benchmarks.harness import Case, Setting
 
-LINEAL = "from lineal.cli.main import app; app()"
+LINEAL = "from lineal.cli.main import run; run()"
 
-# The same job as `lineal fit`: coefficients from all rows, and quality on a held-out fifth.
-PANDAS_AND_SKLEARN = """
+_PREPARE = """
 import json, sys
 import pandas as pd
-from sklearn import metrics
 from sklearn.compose import make_column_transformer
-from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.model_selection import train_test_split
+from sklearn.linear_model import LinearRegression, LogisticRegression, LogisticRegressionCV
+from sklearn.model_selection import cross_val_score, ShuffleSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -27,20 +25,37 @@ X = pd.read_csv(sys.argv[1]).dropna()
 y = X.pop("y")
 numbers = list(X.select_dtypes("number"))
 labels = [name for name in X if name not in numbers]
+encoder = OneHotEncoder(drop="first", handle_unknown="ignore")
+columns = make_column_transformer((StandardScaler(), numbers), (encoder, labels))
+folds = 5 if len(y) <= 100_000 else ShuffleSplit(1, test_size=0.2, random_state=0)
+"""
+
+# The same job as `lineal fit`, but for the standard errors: coefficients, and quality on held-out rows.
+FIT_SCRIPT = (
+    _PREPARE
+    + """
 is_numeric = y.dtype.kind == "f"
-columns = make_column_transformer((StandardScaler(), numbers), (OneHotEncoder(drop="first"), labels))
 last = LinearRegression() if is_numeric else LogisticRegression(C=float("inf"), tol=float(sys.argv[2]))
 model = make_pipeline(columns, last)
-X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.2, random_state=0)
-model.fit(X_train, y_train)
-if is_numeric:
-    quality = metrics.r2_score(y_test, model.predict(X_test))
-else:
-    quality = metrics.roc_auc_score(y_test, model.predict_proba(X_test)[:, 1])
+quality = cross_val_score(model, X, y, cv=folds, scoring="r2" if is_numeric else "roc_auc").mean()
 model.fit(X, y)
 slopes = last.coef_.ravel()[: len(numbers)] / model[0].transformers_[0][1].scale_
 print(json.dumps({"coefficients": dict(zip(numbers, slopes)), "quality": quality}))
 """
+)
+
+# The same job as `lineal compare`, but for probit and LDA, and with fewer strengths to try.
+COMPARE_SCRIPT = (
+    _PREPARE
+    + """
+models = [LogisticRegression(C=float("inf"))] + [
+    LogisticRegressionCV(l1_ratios=[ratio], solver="saga" if ratio else "lbfgs", scoring="neg_log_loss")
+    for ratio in (0, 0.5, 1)
+]
+scores = [cross_val_score(make_pipeline(columns, m), X, y, cv=folds, scoring="neg_log_loss") for m in models]
+print(json.dumps({"models": [{"measures": {"log_loss": -max(each.mean() for each in scores)}}]}))
+"""
+)
 
 
 def _run(program: str, *arguments: object) -> str:
@@ -70,23 +85,38 @@ class _Folder:
         table.to_csv(self.table, index=False)
 
 
-def _fit(setting: Setting, is_numeric: bool) -> Case:
-    folder = _Folder(setting, setting.rows(1_000_000), is_numeric)
+def _fit(setting: Setting, n_rows: int, is_numeric: bool) -> Case:
+    folder = _Folder(setting, n_rows, is_numeric)
     return Case(
         lambda output: np.linalg.norm([json.loads(output)["coefficients"][f"x{j}"] for j in range(15)]),
         lambda: _run(LINEAL, "fit", folder.table, "--target", "y", "--json"),
-        {"pandas+sklearn": lambda tolerance: _run(PANDAS_AND_SKLEARN, folder.table, min(tolerance, 1e-4))},
+        {"pandas+sklearn": lambda tolerance: _run(FIT_SCRIPT, folder.table, min(tolerance, 1e-4))},
         accuracy=1e-3,
         two_sided=True,
     )
 
 
 def command_fit_logistic(setting: Setting) -> Case:
-    return _fit(setting, is_numeric=False)
+    return _fit(setting, setting.rows(1_000_000), is_numeric=False)
 
 
 def command_fit_linear(setting: Setting) -> Case:
-    return _fit(setting, is_numeric=True)
+    return _fit(setting, setting.rows(1_000_000), is_numeric=True)
+
+
+def command_fit_small(setting: Setting) -> Case:
+    return _fit(setting, 2000, is_numeric=False)
+
+
+def command_compare(setting: Setting) -> Case:
+    folder = _Folder(setting, 3000, is_numeric=False)
+    return Case(
+        lambda output: json.loads(output)["models"][0]["measures"]["log_loss"],
+        lambda: _run(LINEAL, "compare", folder.table, "--target", "y", "--json"),
+        {"pandas+sklearn": lambda _: _run(COMPARE_SCRIPT, folder.table)},
+        accuracy=0.05,  # The folds differ.
+        two_sided=True,
+    )
 
 
 def command_predict(setting: Setting) -> Case:
@@ -103,4 +133,11 @@ def command_help(setting: Setting) -> Case:
     return Case(lambda output: "fit" not in output, lambda: _run(LINEAL, "--help"), {})
 
 
-CASES = [command_fit_logistic, command_fit_linear, command_predict, command_help]
+CASES = [
+    command_fit_logistic,
+    command_fit_linear,
+    command_fit_small,
+    command_compare,
+    command_predict,
+    command_help,
+]

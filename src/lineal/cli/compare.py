@@ -29,7 +29,7 @@ def compare(
     from lineal.estimators.held_out import LABELS
 
     # Some fifty tuned fits of a table that does not fit in memory would take hours.
-    ranking = rank(study._replace(whole=study.data, sample=None), family, rank_by, folds, seed)
+    ranking = rank(study.in_memory(), family, rank_by, folds, seed)
     if as_json:
         models = [entry._asdict() for entry in ranking.entries]
         facts = {"method": ranking.method, "ranked_by": ranking.measure, "models": models}

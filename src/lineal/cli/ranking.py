@@ -43,7 +43,7 @@ def rank(study: Study, family: str, measure: str | None, n_folds: int | None, se
     family = "poisson" if is_rate else family
     # A first fit checks the options, tells which rows are left out, and settles whether there are classes.
     with only_for_prediction():
-        first = Recipe(study, Choice(family, alpha="1"), seed).fit(study.data)
+        first = Recipe(study, Choice(family, alpha="1"), seed).fit(study.whole)
     usable = usable_rows(study, first)
     candidates = dict(_candidates(usable, family)) | dict(_for_positive(usable.y) if is_rate else ())
     yardstick = _yardstick(usable, family)

@@ -20,6 +20,7 @@ _LARGE_FILE = 5_000_000  # A mistake about a smaller one is told without waiting
 _DEFERRED = {
     "scipy.stats": "rankdata",
     "scipy.optimize": "linear_sum_assignment",
+    "scipy.integrate": "trapezoid",
     "scipy.interpolate": "BSpline",
 }
 

@@ -9,19 +9,17 @@ import polars as pl
 
 from lineal.cli.options import Columns, Reading
 from lineal.cli.paths import sources_of
+from lineal.cli.screening import Screening, by_reason
 from lineal.cli.startup import importing_meanwhile
 from lineal.cli.terminal import is_watched, working
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import counted, listing
 from lineal.runtime.progress import progress
 from lineal.schema.formula.lexer import names_in, quoted
-from lineal.tables.column import Column
 from lineal.tables.options import ReadOptions
 from lineal.tables.parts import Parts, mentioned, only
 from lineal.tables.read import Table
 from lineal.tables.sampling import Sample, draw_sample
-from lineal.tables.screening import unsuitable
-from lineal.tables.spool import Spool
 
 _ROLES = ("target", "weights", "offset", "exposure", "cluster")
 
@@ -32,7 +30,7 @@ class Study(NamedTuple):
     `options` go to `lineal.fit`. `left_out` says why each unsuitable column is.
     """
 
-    whole: Any
+    whole: Parts
     data: pl.DataFrame
     sample: Sample | None
     formula: str
@@ -45,11 +43,15 @@ class Study(NamedTuple):
     def n_rows(self) -> int:
         return self.data.height if self.sample is None else self.sample.n_total
 
+    def in_memory(self) -> "Study":
+        """Of the sample alone, if there is one."""
+        return self._replace(whole=Parts.holding(self.data, self.whole.unread), sample=None)
+
     def count_used(self, model: Any) -> int:
         """Rows of weight zero are absent, and do not count as dropped."""
         n_used, weights = self.n_rows - model.n_dropped_, self.options.get("weights")
         if weights is not None:
-            for frame in [self.data] if self.sample is None else self.whole.select([weights]).frames():
+            for frame in self.whole.select([weights]).frames():
                 n_used -= int((frame[weights] == 0).sum())
         return n_used
 
@@ -67,7 +69,7 @@ class Study(NamedTuple):
         used = "a random sample of " * is_sample + f"{n_used:,}"
         lines = [f"Read {counted(self.n_rows, 'row')} and used {used}."]
         if self.left_out:
-            lines.append(f"Left out {_by_reason(self.left_out)}. To use one anyway, pass --keep COLUMN.")
+            lines.append(f"Left out {by_reason(self.left_out)}. To use one anyway, pass --keep COLUMN.")
         return "\n".join(lines)
 
 
@@ -85,7 +87,7 @@ def load_study(files: list[Path], reading: Reading, columns: Columns, seed: int)
         target, cluster = roles.pop("target", None), roles.pop("cluster", None)
         formula, left_out, family = columns.formula or "", {}, "auto"
         if target is not None:
-            table = _Screened(data, None if sample is None else parts)
+            table = Screening(data, None if sample is None else parts)
             table.check_target(target)
             family = "binomial" if table.is_coded_pair(target) else family
             candidates = [name for name in data.columns if name not in (target, cluster, *roles.values())]
@@ -93,7 +95,7 @@ def load_study(files: list[Path], reading: Reading, columns: Columns, seed: int)
             is_hidden = cluster is not None and cluster not in kept
             formula = f"{quoted(target)} ~ ." + (f" - {quoted(cluster or '')}" if is_hidden else "")
         data = _coded(only(data, [name for name in data.columns if name not in left_out]))
-        whole = data if sample is None else parts.select(data.columns)
+        whole = Parts.holding(data, parts.unread) if sample is None else parts.select(data.columns)
         return Study(
             whole, data, sample, formula, {**roles, "missing": columns.missing}, cluster, left_out, family
         )
@@ -123,52 +125,6 @@ def _names(table: Table, given: list[str] | None) -> list[str]:
     """Each is a name, or names separated by commas."""
     parts = (part for each in given or () for part in ([each] if each in table.names else each.split(",")))
     return [table.find(part) for part in parts]
-
-
-class _Screened(NamedTuple):
-    """A table, or a sample of the `whole` one."""
-
-    data: pl.DataFrame
-    whole: Parts | None
-
-    def check_target(self, name: str) -> None:
-        target = self.data[name]
-        reason = unsuitable(target, True, self._column(name))
-        if reason in ("empty", "constant") or (reason and not target.dtype.is_numeric()):
-            examples = listing(target.drop_nulls().unique(maintain_order=True).head(3).to_list())
-            raise ValueError(
-                f"The target {name!r} cannot be predicted: {reason}{f' ({examples})' if examples else ''}."
-            )
-
-    def is_coded_pair(self, name: str) -> bool:
-        """Files often spell two classes as -1 and 1, or 1 and 2."""
-        target = self.data[name]
-        is_possible = target.dtype.is_integer() and (len(target) >= 10 or self.whole is not None)
-        return is_possible and len((self._column(name) or Column.of(target)).tally(2)) == 2
-
-    def screen(self, candidates: list[str], kept: set[str], imputes: bool) -> dict[str, str]:
-        reasons = {
-            name: reason
-            for name in candidates
-            if name not in kept and (reason := unsuitable(self.data[name], imputes, self._column(name)))
-        }
-        if len(reasons) < len(candidates):
-            return reasons
-        # With nothing else to predict from, 1, 2, 3, ... is the x of a trend.
-        if counter := next((name for name, reason in reasons.items() if reason == "row number"), None):
-            return {name: reason for name, reason in reasons.items() if name != counter}
-        described = f": {_by_reason(reasons)}. Use --keep to insist" if reasons else ""
-        raise ValueError(f"No column is left to predict from{described}.")
-
-    def _column(self, name: str) -> Column | None:
-        return None if self.whole is None else Column(name, self.whole.readers, Spool())
-
-
-def _by_reason(reasons: dict[str, str]) -> str:
-    by_reason: dict[str, list[str]] = {}
-    for name, reason in reasons.items():
-        by_reason.setdefault(reason, []).append(name)
-    return "; ".join(f"{listing(names, 12)} ({reason})" for reason, names in by_reason.items())
 
 
 def _coded(data: pl.DataFrame) -> pl.DataFrame:

@@ -1,7 +1,8 @@
 """A table as pieces that are read one at a time, so that it may be larger than memory."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import polars as pl
@@ -47,9 +48,16 @@ class Parts:
     unread: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, head: pl.DataFrame, readers: Iterable[Reader], n_bytes: int) -> "Parts":
+    def of(
+        cls, head: pl.DataFrame, readers: Iterable[Reader], n_bytes: int, unread: Iterable[str] = ()
+    ) -> "Parts":
         names = tuple(head.columns)
-        return cls(head, tuple(Piece(read, names) for read in readers), n_bytes)
+        return cls(head, tuple(Piece(read, names) for read in readers), n_bytes, tuple(unread))
+
+    @classmethod
+    def holding(cls, frame: pl.DataFrame, unread: Iterable[str] = ()) -> "Parts":
+        """It is loaded already, so it counts as small."""
+        return cls.of(frame.clear(), [partial(only, frame)], 0, unread)
 
     @property
     def is_small(self) -> bool:
@@ -65,12 +73,9 @@ class Parts:
     def select(self, columns: Iterable[str]) -> "Parts":
         """Only these columns are then read."""
         names = dict.fromkeys(columns)
-        chosen = Parts.of(
-            only(self.head, names), self.readers, self.n_bytes * len(names) // max(1, self.head.width)
-        )
-        return replace(
-            chosen, unread=(*self.unread, *(name for name in self.head.columns if name not in names))
-        )
+        others = [name for name in self.head.columns if name not in names]
+        n_bytes = self.n_bytes * len(names) // max(1, self.head.width)
+        return Parts.of(only(self.head, names), self.readers, n_bytes, [*self.unread, *others])
 
     def collect(self) -> pl.DataFrame:
         return pl.concat(self.frames(), rechunk=True)
@@ -96,26 +101,23 @@ def open_parts(
     Those of files that have `types`, from a model's `column_types`, are read as they were in training.
     """
     if isinstance(source, pl.LazyFrame):
-        all_names = source.collect_schema().names()
-        found = _run(source.select(pl.nth(all_names.index(name)) for name in mentioned(all_names, columns)))
-    else:
-        from lineal.tables.read import Table
+        return _run(source, columns)
+    from lineal.tables.read import Table
 
-        table = Table(source, options or ReadOptions(), asked={*(columns or ()), *(types or ())})
-        all_names = table.names
-        found = table.typed_as({name: (types or {}).get(name) for name in mentioned(all_names, columns)})
-    read = set(found.head.columns)
-    return replace(found, unread=tuple(name for name in all_names if name not in read))
+    table = Table(source, options or ReadOptions(), asked={*(columns or ()), *(types or ())})
+    return table.typed_as({name: (types or {}).get(name) for name in mentioned(table.names, columns)})
 
 
-def _run(query: pl.LazyFrame) -> Parts:
+def _run(query: pl.LazyFrame, columns: Collection[str] | None) -> Parts:
     """Once, since a slice of a query may cost as much as all of it, and may not give the same rows twice."""
     from lineal.tables.spool import Spool
 
+    places = {name: place for place, name in enumerate(query.collect_schema().names())}
+    query = query.select(pl.nth([places.pop(name) for name in mentioned(list(places), columns)]))
     head, spool = pl.DataFrame(schema=query.collect_schema()), Spool()
     frames = query.collect_batches(chunk_size=max(1, PIECE_BYTES // (64 * max(1, head.width))))
     kept = [spool.keep(pl.concat(each)) for each in grouped(frames, size_of)] or [spool.keep(head)]
-    return Parts.of(head, kept, sum(each.n_bytes for each in kept))
+    return Parts.of(head, kept, sum(each.n_bytes for each in kept), unread=places)
 
 
 def mentioned(names: list[str], words: Collection[str] | None) -> list[str]:

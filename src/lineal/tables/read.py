@@ -147,9 +147,8 @@ class Table:
             _Beside({name: (own, dtype, pieces[number]) for name, (own, dtype, pieces) in columns.items()})
             for number in range(len(scan.readers))
         )
-        return Parts.of(
-            pl.DataFrame(schema={name: each.dtype for name, each in columns.items()}), readers, n_bytes
-        )
+        head, read = pl.DataFrame(schema={name: each.dtype for name, each in columns.items()}), set(names)
+        return Parts.of(head, readers, n_bytes, (name for name in self.names if name not in read))
 
     def _plan(self, name: str) -> Type | None:
         return "labels" if name in self._categorical else "numbers" if name in self._numeric else None
