@@ -123,3 +123,11 @@ def test_weak_groups_on_columns_of_many_sizes():
 def test_a_path_names_the_option_that_it_does_not_take():
     with pytest.raises(ValueError, match="fit_intercept"):
         lineal.enet_path([[0.0], [1.0]], [0, 1], fit_intercept=True)
+
+
+def test_separation_by_an_unpenalised_column_is_reported():
+    X, y, _ = wide("poisson")
+    X[:, 0] = np.arange(len(y)) == y.argmin()
+    model = lineal.GLM("poisson", alpha=0.003, l1_ratio=1, penalty_factor=np.arange(600) > 0)
+    with pytest.warns(lineal.SeparationWarning):
+        model.fit(X, y)

@@ -27,15 +27,21 @@ class TallLasso:
         self._model = CentredQuadratic(moments.gram.cross, 1)
         self._origin, self._gradient = np.zeros(len(start)), -moments.correlation[:, 0]
         self._origin[-1] = moments.centre[0]
-        self._moments, self._coef, self._tol = moments, start, tol
+        self._loss, self._tol = moments.squares[0] / 2, tol
+        self._at_zero = np.append(self._model.centred(self._gradient), 0.0)
+        self._x = start[:-1]
+        self._slopes = self._gradient_at(self._x)
 
     def solve(self, penalty: Penalty) -> Solution:
-        self._coef, converged = self._model.minimise(
-            self._origin, self._gradient, penalty, self._tol, self._coef
-        )
-        gradient = self._gradient + np.dot(self._moments.gram.cross, self._coef - self._origin)
-        witness = Point(self._coef, self._moments.squares[0] / 2, gradient)
-        return Solution(self._coef, converged=converged, witnesses=[witness])
+        quadratic = self._model.quadratic
+        self._x, converged = quadratic.minimise(self._x, self._slopes[:-1], penalty.take(slice(-1)), self._tol)
+        coef, self._slopes = self._model.completed(self._x, self._origin, self._gradient), self._gradient_at(self._x)
+        return Solution(coef, converged=converged, witnesses=[Point(coef, self._loss, self._slopes)])
+
+    def _gradient_at(self, x: Array) -> Array:
+        gradient = self._at_zero.copy()
+        gradient[:-1] += self._model.quadratic.product(x)
+        return gradient
 
 
 class WideLasso:

@@ -33,27 +33,34 @@ class CentredQuadratic:
         is_constant = matrix.diagonal() <= 1e-13 * hessian.diagonal()[:split]
         matrix[is_constant], matrix[:, is_constant] = 0, 0
         matrix.flat[:: split + 1] += damping * hessian.diagonal()[:split]
-        self._quadratic = Quadratic(matrix)
+        self.quadratic = Quadratic(matrix)
 
     def minimise(
         self, coef: Array, gradient: Array, penalty: Penalty, tol: float, guess: Array | None = None
     ) -> tuple[Array, bool]:
         """The minimum of the model around `coef`, and whether it was reached."""
         split = self._split
-        start, slopes = coef[:split], gradient[:split] - np.dot(gradient[split:], self._means)
+        start, slopes = coef[:split], self.centred(gradient)
         if guess is not None:
-            start, slopes = guess[:split], slopes + self._quadratic.product(guess[:split] - start)
-        best, converged = self._quadratic.minimise(start, slopes, penalty.take(slice(split)), tol)
-        intercepts = (
-            coef[split:] - np.dot(self._inverse, gradient[split:]) - np.dot(self._means, best - coef[:split])
-        )
-        return np.concatenate([best, intercepts]), converged
+            start, slopes = guess[:split], slopes + self.quadratic.product(guess[:split] - start)
+        best, converged = self.quadratic.minimise(start, slopes, penalty.take(slice(split)), tol)
+        return self.completed(best, coef, gradient), converged
+
+    def centred(self, gradient: Array) -> Array:
+        """The gradient of the slopes, once the intercepts are at their best."""
+        return gradient[: self._split] - np.dot(gradient[self._split :], self._means)
+
+    def completed(self, slopes: Array, coef: Array, gradient: Array) -> Array:
+        """`slopes` and the best intercepts for them, in the model around `coef`."""
+        split = self._split
+        change = np.dot(self._inverse, gradient[split:]) + np.dot(self._means, slopes - coef[:split])
+        return np.concatenate([slopes, coef[split:] - change])
 
     def squared_length(self, step: Array, gradient: Array) -> float:
         """Of a step to the minimum, in the metric of the Hessian."""
         slopes, pull = step[: self._split], gradient[self._split :]
         return float(
-            np.dot(slopes, self._quadratic.product(slopes)) + np.dot(pull, np.dot(self._inverse, pull))
+            np.dot(slopes, self.quadratic.product(slopes)) + np.dot(pull, np.dot(self._inverse, pull))
         )
 
 

@@ -69,7 +69,8 @@ def _settle(
                 gain += (gradient[j] + (l1[j] if x[j] > 0 else -l1[j])) ** 2 / metric
             else:
                 listed[count], count = j, count + 1
-        gain += sweep(matrix, ridge, l1, lower, upper, listed[:count], x, gradient)
+        if turn:  # Before the support has moved, far more would enter than will stay.
+            gain += sweep(matrix, ridge, l1, lower, upper, listed[:count], x, gradient)
         if turn and gain <= 1e-20 * signal:
             return size, True
 
