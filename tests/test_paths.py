@@ -131,3 +131,12 @@ def test_separation_by_an_unpenalised_column_is_reported():
     model = lineal.GLM("poisson", alpha=0.003, l1_ratio=1, penalty_factor=np.arange(600) > 0)
     with pytest.warns(lineal.SeparationWarning):
         model.fit(X, y)
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 0.5])
+def test_small_moves_do_not_end_a_fit_that_nearly_interpolates(l1_ratio):
+    X, y, _ = wide("gaussian", 120, 700)
+    X *= 10 ** np.random.default_rng(4).uniform(-4, 4, 700)
+    model = lineal.GLM(alpha=1e-3, l1_ratio=l1_ratio, lower_bounds=-0.05, upper_bounds=0.1)
+    default, tight = (model.set_params(tol=tol).fit(X, y).coef_.copy() for tol in (1e-5, 1e-12))
+    np.testing.assert_allclose(default, tight, atol=1e-3 * abs(tight).max())

@@ -26,7 +26,7 @@ from lineal.solvers.stochastic import Batches, stochastic_descent
 from lineal.solvers.working_set import Reselected, Restricted, working_set_path
 
 _CHEAP_PASS = 150_000  # Below this cost, iterating on to nearly full precision is not felt.
-_FEW_ROWS = 2000
+_FEW_ROWS = 2000  # Up to here, a factor as large as the rows is quick to update.
 _SPARSE_WORKING_SET = 1500  # Past this, a dense Hessian costs more than many passes over sparse rows.
 
 
@@ -93,17 +93,20 @@ class Iteration:
             yield solution
 
     def _kinked(self, strengths: list[float], start: Array | None) -> Iterator[Solution]:
-        objective, penalty, source = self.objective, self.penalty, self.objective.source
+        objective, penalty, source, loss = (
+            self.objective,
+            self.penalty,
+            self.objective.source,
+            self.objective.loss,
+        )
         assert penalty.kinks is not None
-        loss, is_plain, point = objective.loss, penalty.kinks.groups is None, None
+        is_plain, point = penalty.kinks.groups is None, None
         may_follow = is_plain and penalty.tikhonov is None and not loss.is_quadratic and Columns.suits(source)
         is_wide = source.n_rows < min(_FEW_ROWS, source.design.n_columns)
         may_lead = loss.n_outputs == 1 and (is_plain or loss.is_quadratic) and not self.stopping.may_diverge
         if start is None and is_wide and may_lead:
-            point = self._first_point(None)
-            if lead := _lead_in(
-                penalty, point, strengths[0], 30 if may_follow and loss.is_closed_form else 500
-            ):
+            point, far = self._first_point(None), 30 if may_follow and loss.is_closed_form else 500
+            if lead := _lead_in(penalty, point, strengths[0], far):
                 yield from islice(self._kinked(lead + strengths, point.coef), len(lead), None)
                 return
 
@@ -112,9 +115,19 @@ class Iteration:
             for solution in working_set_path(objective, penalty, strengths, first, active_set, 2 * _FEW_ROWS):
                 point, start, strengths = None, solution.coef, strengths[1:]
                 yield solution
-            if not strengths:
-                return
+        if strengths:
+            yield from self._any_kinks(strengths, start, point)
 
+    def _any_kinks(
+        self, strengths: list[float], start: Array | None, point: Point | None
+    ) -> Iterator[Solution]:
+        """`point` is the first point, if that is already known."""
+        objective, penalty, source, loss = (
+            self.objective,
+            self.penalty,
+            self.objective.source,
+            self.objective.loss,
+        )
         sample = self._sample(objective)
         if objective.size <= _SPARSE_WORKING_SET and costs.rung(objective, sample or objective, 0).cost < 12:
             if start is None and sample and len(strengths) == 1:

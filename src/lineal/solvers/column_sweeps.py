@@ -38,14 +38,15 @@ class ColumnSweeps:
 
     @staticmethod
     def suits(penalty: Penalty) -> bool:
+        """Small moves prove little, so each pull must be judged against a threshold."""
         kinks = penalty.kinks
         assert kinks is not None
-        if penalty.tikhonov is not None or kinks.groups is None:
-            return penalty.tikhonov is None
-        is_grouped = kinks.in_group()
+        if penalty.tikhonov is not None or not kinks.thresholds()[:-1].all():
+            return False
+        if kinks.groups is None:
+            return True
         is_bounded = np.isfinite(kinks.lower) | np.isfinite(kinks.upper)
-        largest = np.bincount(kinks.groups.label[is_grouped], minlength=1).max()
-        return largest <= _MAX_GROUP and not (is_bounded & is_grouped).any()
+        return np.bincount(kinks.groups.label).max() <= _MAX_GROUP and not is_bounded.any()
 
     def cover(self, columns: Array, kinks: Kinks) -> None:
         """Measure the blocks of the columns that are new."""
@@ -54,7 +55,7 @@ class ColumnSweeps:
             return
         is_first, unit = np.ones(len(columns), bool), np.ones(len(columns))
         if groups is not None:
-            is_first[1:], unit = (np.diff(groups.label) != 0) | ~kinks.in_group()[1:], groups.unit
+            is_first[1:], unit = np.diff(groups.label) != 0, groups.unit
         starts = old + np.flatnonzero(is_first[old:])
         sizes = np.diff(starts, append=len(columns))
         extra, squares = len(columns) - old, np.einsum("ij,ij->i", columns[old:], columns[old:])
@@ -100,17 +101,14 @@ class ColumnSweeps:
             rate = progress.rate(gain + 1e-300, 3)
             error = error_after_step(gain, max(rate, 0.5))
             goal, noise = tol**2 * signal, _NOISE**2 * moved
-            is_close = (
-                len(progress.decrements) > 2
-                and error <= max(goal, noise)
-                and imbalance <= max(1e-3, 10 * tol)
-            )
-            if not cutoff and (is_close or gain <= 1e-26 * signal):
-                if noise <= goal:
-                    return True
+            is_settled = len(progress.decrements) > 2 or gain <= 1e-26 * signal
+            is_close = is_settled and error <= goal and imbalance <= max(30 * tol, 1e-9)
+            if is_close and not cutoff and noise <= goal:
+                return True
+            if is_settled and error <= noise and (noise > goal or not is_close) and moved:
                 state = self._anchor = None
                 continue
-            cutoff = 0.0 if error * min(rate, 1) <= max(goal, noise) else _WATCHED
+            cutoff = 0.0 if error * min(rate, 1) <= goal and imbalance <= max(60 * tol, 1e-9) else _WATCHED
             state = anderson.after(state, gain)
         return False
 
@@ -185,8 +183,7 @@ def _sweep(
             moves[j] = ((new[b] if size > 1 else best * unit[j]) - moves[j]) * np.sqrt(bend[b])
             gain, signal = gain + moves[j] ** 2, signal + (best * norms[j]) ** 2
             push = max(push if b else 0.0, moves[j] ** 2 * bend[b])
-        if limit[first] > 0:
-            imbalance = max(imbalance, np.sqrt(push) / limit[first])
+        imbalance = max(imbalance, np.sqrt(push) / limit[first])
         _add(columns, first, size, slope, change)
     for i in range(len(change)):
         state[len(x) + i] = change[i]

@@ -33,12 +33,9 @@ class Columns:
     def suits(source: Source) -> bool:
         """Whether the rows are at hand, and so few that one core should take a working set."""
         design, entries = source.design, source.n_rows * source.design.n_columns
-        is_at_hand = (
-            isinstance(source, MemorySource) and isinstance(design, Dense)
-        ) or entries <= _WORTH_FETCHING
-        return entries <= _SMALL or (
-            design.row_cost > design.n_columns / 4 and is_at_hand and source.n_rows < 4 * design.n_columns
-        )
+        is_in_place = isinstance(source, MemorySource) and isinstance(design, Dense)
+        is_wide_and_full = source.n_rows < 4 * design.n_columns and design.row_cost > design.n_columns / 4
+        return entries <= _SMALL or (is_wide_and_full and (is_in_place or entries <= _WORTH_FETCHING))
 
     def add(self, new: Array) -> Array:
         """Return the new rows of `values`."""
@@ -47,11 +44,9 @@ class Columns:
         self.indices, self.values = np.append(self.indices, new), self._room[: size + 1]
 
         def copy(span: tuple[int, int]) -> None:
-            for start, stop in spans(span[1] - span[0], 64 + 50_000 // len(new)):
-                rows = span[0] + start, span[0] + stop
-                self.values[old:, slice(*rows)] = (
-                    self._design.block(*rows).select(new).tile(np.ones(stop - start)).T
-                )
+            for start, stop in span[0] + np.array(spans(span[1] - span[0], 64 + 50_000 // len(new))):
+                chosen = self._design.block(int(start), int(stop)).select(new)
+                self.values[old:, start:stop] = dense_rows(chosen).T
 
         parallel_map(copy, self._spans)
         if not np.isfinite(np.vdot(self.values[old:], self.values[old:])):

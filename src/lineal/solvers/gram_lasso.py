@@ -34,8 +34,13 @@ class TallLasso:
 
     def solve(self, penalty: Penalty) -> Solution:
         quadratic = self._model.quadratic
-        self._x, converged = quadratic.minimise(self._x, self._slopes[:-1], penalty.take(slice(-1)), self._tol)
-        coef, self._slopes = self._model.completed(self._x, self._origin, self._gradient), self._gradient_at(self._x)
+        self._x, converged = quadratic.minimise(
+            self._x, self._slopes[:-1], penalty.take(slice(-1)), self._tol
+        )
+        coef, self._slopes = (
+            self._model.completed(self._x, self._origin, self._gradient),
+            self._gradient_at(self._x),
+        )
         return Solution(coef, converged=converged, witnesses=[Point(coef, self._loss, self._slopes)])
 
     def _gradient_at(self, x: Array) -> Array:
@@ -127,5 +132,7 @@ class WideLasso:
         before = [slice(*span) for span in spans(old, side)]
         new = [slice(old + start, old + stop) for start, stop in spans(size - old, side)]
         pairs = [(rows, other) for count, rows in enumerate(new, 1) for other in before + new[:count]]
-        parallel_map(fill, pairs) if size * values.size > 2e7 else list(map(fill, pairs))
+        if size * values.size < 2e7:  # Not worth waking another thread.
+            pairs = [(slice(old, size), slice(size))]
+        parallel_map(fill, pairs)
         self._correlation = np.append(self._correlation, np.dot(values[old:], self._target))

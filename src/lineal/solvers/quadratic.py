@@ -49,9 +49,8 @@ class Quadratic:
         if penalty.tikhonov is not None or (ridge[: len(self._ridge)] != self._ridge).any():
             factor.size = 0
         self._ridge = ridge
-        if kinks.groups is None and settle(
-            matrix, ridge, kinks, x, gradient, factor, _FEW + factor.size // 32
-        ):
+        max_changes = _FEW + factor.size // 32
+        if kinks.groups is None and settle(matrix, ridge, kinks, x, gradient, factor, max_changes):
             return x, True
         descent = _Descent(matrix, ridge, kinks, x, gradient)
         if descent.groups is not None and (guess := self._trend.guess(x)) is not None:
@@ -94,7 +93,7 @@ class _Descent:
                 credit, is_exact = credit + 1 + _SWEEPS_PER_ROUND, False
                 rate = progress.rate(max(gain, 1e-300), 2) ** (1 / (1 + _SWEEPS_PER_ROUND))
                 is_settled = len(progress.decrements) > 1 and error_after_step(gain, rate) <= tol**2 * signal
-                if is_settled and self._is_balanced():
+                if is_settled and (self.groups or self.kinks.l1.all()) and self._is_balanced():
                     return True
             elif self.groups:
                 is_exact, credit, progress = self._group_step(is_free, signal), credit / 2, Progress()

@@ -58,9 +58,10 @@ def _settle(
     for turn in range(_MAX_STEPS + 1):
         for j in range(width):
             is_inside[j] = False
-        gain = signal = 0.0
+        gain, signal, weakest = 0.0, 0.0, 1.0
         for a in range(size):
-            is_inside[order[a]] = True
+            j = order[a]
+            is_inside[j], weakest = True, min(weakest, root[a, a] * root[a, a] / (matrix[j, j] + ridge[j]))
         count = 0
         for j in range(width):
             metric = matrix[j, j] + ridge[j]
@@ -71,7 +72,8 @@ def _settle(
                 listed[count], count = j, count + 1
         if turn:  # Before the support has moved, far more would enter than will stay.
             gain += sweep(matrix, ridge, l1, lower, upper, listed[:count], x, gradient)
-        if turn and gain <= 1e-20 * signal:
+        # Where the factor is nearly singular, its damping has held the step back. A few more make up for it.
+        if turn and gain <= 1e-20 * signal and (weakest > 1e-8 or turn == _MAX_STEPS):
             return size, True
 
         count = changes = 0

@@ -15,7 +15,7 @@ from lineal.solvers.objective import Objective
 from lineal.solvers.proximal_newton import ProximalNewton
 from lineal.solvers.solution import Solution
 
-_NEAR = 0.9
+_NEAR = 0.9  # Under this much pressure, a column is likely to enter soon.
 _BATCH = 8  # Strengths checked in one pass, which costs little more than checking one.
 
 
@@ -97,15 +97,15 @@ def working_set_path(
         is_active = coef[:-outputs].reshape(-1, outputs).any(axis=1)
         score[is_active] = np.inf
         score[restricted.columns] = 0
-        room = max(int((restricted.growth * len(score)) ** 0.5), np.count_nonzero(is_active) // 2)
-        for count in (4 * _BATCH, 3 * _BATCH, 2 * _BATCH, _BATCH):
+        room = max(int((restricted.growth * len(score)) ** 0.5), int(is_active.sum()) // 2)
+        for count in (4 * _BATCH, 3 * _BATCH, 2 * _BATCH, _BATCH):  # As far ahead as there is room for.
             batch = _batch(strengths[done : done + count])
             # Gradients shrink nearly in step with the penalty, so pressure grows more slowly than it falls.
             growth = (weakest / batch[-1]) ** 0.5
             if done and np.count_nonzero(score > _NEAR / growth) <= room:
                 break
         new = _best(score * growth, room)
-        is_rough = len(batch) == 1 and np.count_nonzero(score > 1) > len(new)
+        is_rough = len(batch) == 1 and int((score > 1).sum()) > len(new)
         if (len(restricted.columns) + len(new)) * outputs > capacity:
             return
         restricted.grow(_with_their_groups(new, penalty, outputs), coef)
