@@ -8,7 +8,7 @@ import numpy as np
 
 from lineal.fitting import costs
 from lineal.fitting.settings import Settings
-from lineal.fitting.start import imitate_intercept, null_model
+from lineal.fitting.start import imitate_intercept, null_model, response_mean
 from lineal.losses.loss import ClosedFormLoss, Loss
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
@@ -191,6 +191,8 @@ class Iteration:
         penalty.ridge[: sum(design.factor_widths) * outputs] += 30 * unit_curvature
         try:
             rough = Iteration(sample, penalty, replace(self.settings, max_iter=15))
+            if outputs > 1 and not response_mean(sample.source, sample.loss).all():
+                return None  # A class that the sample lacks would start at an intercept of minus infinity.
             rough.stopping = replace(rough.stopping, tol=0.01)
             return next(rough.solve([1.0], None)).coef
         except ValueError:  # It may hold no event at all. The full fit reports whatever is really wrong.

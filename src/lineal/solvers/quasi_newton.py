@@ -31,7 +31,7 @@ class _Directions:
     def __init__(self, penalty: Penalty, curvature: Curvature) -> None:
         self._penalty, self._curvature = penalty, curvature
         self.pairs: deque[Pair] = deque(maxlen=_MEMORY)
-        self.rescale = self.restrain = False  # Each is turned on by a step that went too far.
+        self.rescale, self.restrain = False, 0.0  # Each is turned on by a step that went too far.
         self._solve: Solve | None = None
 
     def at(self, coef: Array, gradient: Array) -> tuple[Array, float, Orthant | None]:
@@ -40,7 +40,7 @@ class _Directions:
         orthant = None if penalty.kinks is None else Orthant(penalty.kinks, coef, gradient)
         slope, is_restrained = gradient if orthant is None else orthant.slope, False
         if self.restrain:
-            restraint = curvature.restraint(slope)
+            restraint = self.restrain * curvature.restraint(slope)
             if is_restrained := bool((restraint > 0.3 * (curvature.diagonal() + penalty.ridge)).any()):
                 penalty = replace(penalty, ridge=penalty.ridge + restraint)
         if orthant is None:
@@ -112,9 +112,11 @@ def quasi_newton(
         has_rare_columns = not (is_exact or objective.loss.is_quadratic or objective.source.design.is_dense)
         has_overshot = found is None or found[2] < (1 if decrement > 1e-2 * value else 0.05)
         is_saturated = not objective.loss.is_quadratic and decrement > 1e6 * value
-        if (has_rare_columns or is_saturated) and has_overshot and not directions.restrain:
-            directions.restrain, progress = True, Progress()
+        if (has_rare_columns or is_saturated) and has_overshot and directions.restrain < 1:
+            directions.restrain, progress = 1.0, Progress()
         elif found is not None:
+            if not has_rare_columns and found[2] == 1:  # Else a few large entries would keep steps short.
+                directions.restrain /= 4
             origin, old_gradient = point.coef, gradient
             point, value, length = found
             gradient = point.loss_gradient + penalty.gradient(point.coef)
