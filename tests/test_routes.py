@@ -11,6 +11,7 @@ import lineal
 from lineal.design.sparse import Sparse
 from lineal.fitting import costs, iteration, minimum_norm
 from lineal.losses.softmax import cross_entropy
+from lineal.solvers import factor
 
 
 @pytest.fixture
@@ -143,3 +144,14 @@ def test_newton_recovers_from_a_step_that_saturates_light_rows():
     y, weights = draw(random, "binomial", X[:, 0] - 1), np.exp(4 * random.normal(size=600))
     model = lineal.GLM("binomial").fit(X, y, weights)
     assert abs(loss_gradient(X, y, model.coef_, model.intercept_, "binomial", None, weights)[0]).max() < 1e-8
+
+
+def test_cholesky_by_strips(monkeypatch):
+    monkeypatch.setattr(factor, "_PARALLEL_SIDE", 1)
+    monkeypatch.setattr(factor, "_STRIP", 7)
+    random = np.random.default_rng(7)
+    X, y = random.normal(size=(300, 45)), random.normal(size=300)
+    assert lineal.LinearRegression().fit(X, y).coef_ == pytest.approx(least_norm(X, y), abs=1e-13)
+    X[:, 40] = X[:, 3]
+    with pytest.warns(lineal.CollinearityWarning):
+        assert lineal.LinearRegression().fit(X, y).coef_ == pytest.approx(least_norm(X, y), abs=1e-12)

@@ -134,7 +134,7 @@ DATA: dict[str, Callable[[Setting], Data]] = {
     "20k x 2,000": partial(_numbers, 20_000, 2000),
     "200 x 100k": partial(_numbers, 200, 100_000),
     "100k levels": partial(_levels, (100_000,)),
-    "2 x 10k levels": partial(_levels, (10_000, 10_001)),
+    "2 x 10k levels": partial(_levels, (10_000, 10_100)),
     "150 x 4, 3 classes": partial(_classes, 3, 150, 4),
     "500 classes": partial(_classes, 500, 20_000, 30),
     "weights": _weighted,

@@ -48,7 +48,12 @@ class Dense(Design):
         return self._like(self._rows[start:stop], self.shift)
 
     def take(self, rows: Array) -> Self:
-        return self._like(_gather(self._rows, rows, axis=0), self.shift)
+        if not self._values.flags.c_contiguous or len(rows) * self.n_columns < 4 * _TILE_ENTRIES:
+            return self._like(_gather(self._rows, rows, axis=0), self.shift)
+        chosen = np.empty((len(rows), self.n_columns - 1), self._values.dtype)
+        pieces = [slice(*span) for span in spans(len(rows), 1 + _TILE_ENTRIES // self.n_columns)]
+        parallel_map(lambda piece: self._rows.take(rows[piece], 0, chosen[piece], "wrap"), pieces)
+        return self._like(chosen, self.shift)
 
     def above(self, others: Sequence[Any]) -> Self:
         return self._like(np.concatenate([each._rows for each in (self, *others)]), self.shift)
@@ -111,7 +116,7 @@ class Dense(Design):
             gram[-1] = gram[:, -1] = self.rmatvec(np.full(self.n_rows, self.constant))
             return gram, np.empty(0)
         roots = np.ones(self.n_rows) if weights is None else np.sqrt(weights)
-        pieces = spans(self.n_rows, max(1024, _TILE_ENTRIES // self.n_columns))
+        pieces = spans(self.n_rows, max(1024, 2 * self.n_columns, _TILE_ENTRIES // self.n_columns))
         tiles = (self.tile(roots[start:stop], start) for start, stop in pieces)
         return functools.reduce(operator.iadd, (np.dot(tile.T, tile) for tile in tiles)), np.empty(0)
 

@@ -1,17 +1,20 @@
 """Solving with a Hessian, however it is conditioned."""
 
+import functools
+
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from lineal.runtime.arrays import Array, scale_rows
 from lineal.runtime.memory import check_memory
-from lineal.runtime.threads import parallel_sum, spans
+from lineal.runtime.threads import parallel_map, parallel_sum, spans
 from lineal.solvers.hessian import Hessian
 from lineal.solvers.rank import reveal_rank
 
 _TRUSTED = 1e-11  # With a smaller reciprocal condition number, too few digits of the matrix are left.
 _ILL_CONDITIONED = 1e-8
 FLOOR = 1e-300
+_PARALLEL_SIDE, _STRIP = 3000, 160
 
 
 class Factor:
@@ -143,8 +146,28 @@ def _cholesky(matrix: Array, damping: float) -> Array | None:
     copy = matrix.copy()
     if damping:
         copy.flat[:: len(copy) + 1] += damping
+    if len(copy) >= _PARALLEL_SIDE:
+        return _cholesky_by_strips(copy)
     root, failed = lapack.dpotrf(copy.T, overwrite_a=True, clean=False)
     return None if failed else root
+
+
+def _cholesky_by_strips(lower: Array) -> Array | None:
+    """In place. Nearly all the work is in updating each strip of columns, and the pool shares that."""
+
+    def update(start: int, stop: int, span: tuple[int, int]) -> None:
+        rows = lower[start + span[0] : start + span[1]]
+        rows[:, start:stop] -= rows[:, :start] @ lower[start:stop, :start].T
+
+    for start, stop in spans(len(lower), _STRIP):
+        parallel_map(functools.partial(update, start, stop), spans(len(lower) - start, 2 * _STRIP))
+        root, failed = lapack.dpotrf(lower[start:stop, start:stop].T)
+        if failed:
+            return None
+        lower[start:stop, start:stop] = root.T
+        if stop < len(lower):
+            lower[stop:, start:stop] = blas.dtrsm(1.0, root, lower[stop:, start:stop].T, trans_a=True).T
+    return lower.T
 
 
 def _weighted_square(matrix: Array, weights: Array) -> Array:

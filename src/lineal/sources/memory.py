@@ -66,7 +66,8 @@ class MemorySource:
         size = min(block_cost / pass_cost, _LONGEST_BLOCK / max(row_cost, 1))
         size = max(32, size, 24 * result_size / max(row_cost, pass_cost))
         if self.design.is_dense and row_cost > 8 * pass_cost:
-            size = max(size, min(1024, self.n_rows / 2))  # Matrix products need tall blocks.
+            tall = max(1024, min(2 * self.design.n_columns, self.n_rows / 8))  # Matrix products need that.
+            size = max(size, min(tall, self.n_rows / 2))
         if self.design.is_dense and self.design.n_columns > 4096:
             size = max(size, 120)  # A block's result is as large as one of these rows.
         n_results = 2 + min(thread_count(), self.n_rows / size) if result_size > 1_000_000 else 0
