@@ -370,3 +370,17 @@ def test_x_is_found_wherever_a_method_takes_it(table, folder, places):
     close(tests, tests[0])
     close(model.predict_original(paths), model.predict_original(table))
     assert model.plot("residuals", paths).collections
+
+
+def test_shuffled_frames_keep_their_rows_or_are_refused(table):
+    frame, columns = dd.from_pandas(table, 3).sort_values("firm"), ["x", "age"]
+    paths = [lineal.lasso_path(rows[columns], rows["y"], alphas=[0.1, 0.01])[1] for rows in (frame, table)]
+    close(*paths)
+    model = lineal.Ridge().fit(table[columns], table["y"])
+    close(*(np.sort(model.residuals(rows[columns], rows["y"])) for rows in (frame, table)))
+    with pytest.raises(ValueError, match="shuffled separately"):
+        model.fit(frame[columns].values, frame["y"].values)
+    with pytest.raises(ValueError, match="same partitions"):
+        model.fit(in_parts(table[columns]), dd.from_pandas(table["y"], len(EDGES) - 1))
+    with pytest.raises(ValueError, match="Did you mean 'region'"):
+        lineal.fit("y ~ regoin", frame)

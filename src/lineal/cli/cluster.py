@@ -24,7 +24,7 @@ def connected(address: str | None) -> Iterator[None]:
         raise ValueError(f"--scheduler needs an address such as tcp://HOST:8786 ({error}).") from None
     except OSError:
         raise OSError(f"No Dask scheduler answered at {address!r} within {TIMEOUT} s.") from None
-    from lineal.fitting.partitioning import files_on_cluster
+    from lineal.fitting.opening import files_on_cluster
 
     with client, files_on_cluster():
         try:

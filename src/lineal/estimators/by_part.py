@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from lineal.estimators.reading_parts import without_splitter
 from lineal.estimators.responses import read_numbers
 from lineal.fitting.partitioning import NeedsAllRows, in_step
 from lineal.fitting.rows import read_later_rows, unless_no_rows
@@ -22,6 +23,7 @@ def predictions(
     """A Dask array if `is_lazy`, and else a NumPy one."""
     empty, names = _no_predictions(estimator, method.__name__), list(per_row)
 
+    estimator = without_splitter(estimator)
     if is_lazy:
         estimator = copy.deepcopy(estimator)  # It may be fitted again before the result is computed.
 
@@ -50,6 +52,8 @@ def _no_predictions(estimator: Any, name: str) -> Array:
         return np.empty((0, len(estimator.explained_variance_ratio_)))
     if not is_classifier(estimator):
         return np.empty((0, *outputs))
+    if name == "predict" and is_multilabel and model.missing != "drop":
+        return np.empty((0, len(classes)), estimator._label_dtype)
     if name != "predict" or is_multilabel:
         is_vector = name == "decision_function" and len(classes) == 2 and not is_multilabel
         return np.empty(0 if is_vector else (0, len(classes)))
@@ -64,6 +68,7 @@ def score(estimator: Any, core: Any, X: Partitioned, per_row: dict[str, Any]) ->
         raise NeedsAllRows("score")
     if is_classifier(estimator) and getattr(estimator, "scoring", None) is not None:
         raise NeedsAllRows("scoring=")
+    estimator, core = without_splitter(estimator), without_splitter(core)
     model, names = getattr(estimator, "estimator_", estimator).model_, list(per_row)
 
     def read(part: list[Any]) -> Any:

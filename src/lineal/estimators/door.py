@@ -9,7 +9,7 @@ import numpy as np
 from sklearn import config_context
 
 from lineal.estimators.on_parts import call_on_parts
-from lineal.fitting.partitioning import is_outside
+from lineal.fitting.opening import is_outside
 from lineal.runtime.devices import Device, is_foreign, to_host
 from lineal.schema.arrays import as_matrix
 

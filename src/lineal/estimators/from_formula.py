@@ -12,16 +12,8 @@ import lineal
 from lineal.estimators.census import Census
 from lineal.estimators.parameters import as_grid, check_value
 from lineal.estimators.responses import holds_labels
-from lineal.fitting.partitioning import (
-    first_of,
-    in_step,
-    is_dask,
-    is_outside,
-    kept_together,
-    loaded,
-    opened,
-    take_rows,
-)
+from lineal.fitting.opening import is_outside, opened
+from lineal.fitting.partitioning import first_of, in_step, loaded, take_rows
 from lineal.fitting.rows import Given, read_training_rows, unless_no_rows
 from lineal.losses.families import Binomial, Multinomial, as_family
 from lineal.runtime.arrays import Array
@@ -161,8 +153,7 @@ def _shuffled(model: Any) -> Any:
 def _as_table(data: Any, formula: str, named: set[str]) -> Any:
     if is_outside(data):
         words = names_in(formula)
-        table = opened(data, None if words is None else words | named, names_all=words is not None)
-        return kept_together({"X": table})["X"] if is_dask(data) else table
+        return opened(data, {}, None if words is None else words | named, names_all=words is not None)["X"]
     if isinstance(data, Mapping):
         import pandas
 

@@ -15,6 +15,7 @@ from lineal.fitting.rows import unless_no_rows
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import listing
 from lineal.runtime.hashing import scrambled
+from lineal.runtime.totals import Totals
 from lineal.sources.partitioned import Partitioned
 from lineal.sources.subsets import holds
 
@@ -91,7 +92,8 @@ class Judged(NamedTuple):
                     labels,
                     some_rows(call.sample_weight, self.rows[places]),
                 )
-            model = fit_clone(estimator, *fold)
+            with Totals().piece():  # The rows left out were counted for the whole.
+                model = fit_clone(estimator, *fold)
             tested.append(np.flatnonzero(is_tested))
             parts.append(np.zeros((len(tested[-1]), len(classes))))
             parts[-1][:, np.searchsorted(classes, model.classes_)] = self.probabilities(model, tested[-1], X)

@@ -11,16 +11,8 @@ from typing import Any
 import numpy as np
 
 from lineal.estimators.by_part import predictions, score
-from lineal.fitting.partitioning import (
-    NeedsAllRows,
-    aligned,
-    from_dask,
-    is_dask,
-    kept_together,
-    loaded,
-    opened,
-    size_in_memory,
-)
+from lineal.fitting.opening import is_dask, opened
+from lineal.fitting.partitioning import NeedsAllRows, loaded, size_in_memory
 from lineal.runtime.memory import check_memory
 from lineal.runtime.progress import showing_passes
 from lineal.schema.formula.lexer import names_in
@@ -47,31 +39,21 @@ def call_on_parts(
     holders = [call.arguments, *(call.arguments.get(each.name, {}) for each in _keywords(signature))]
     if core is None or "X" not in call.arguments:  # Another library's estimator has its own ways.
         return method(estimator, *arguments, **options)
-    given = call.arguments["X"]
-    types = None if name == "fit" else _column_types(estimator)
-    words, others = _words(core, name, holders), [each.get(key) for each in holders for key in _PER_ROW]
-    is_shared = is_dask(given) and any(map(is_dask, others))
-    X = call.arguments["X"] = from_dask(given, words) if is_shared else opened(given, words, types=types)
-    if not isinstance(X, Partitioned):
-        return method(*call.args, **call.kwargs)
-    per_row: dict[str, Any] = {}
+    given, types = call.arguments["X"], None if name == "fit" else _column_types(estimator)
+    named = {key: holder[key] for holder in holders for key in _PER_ROW if key in holder}
+    per_row = {key: value for key, value in named.items() if _is_per_row(value)}
+    parts = opened(given, per_row, _words(core, name, named), types, is_read_again=name not in _PREDICTIONS)
     for holder in holders:
-        for key in _PER_ROW:
-            if _is_per_row(holder.get(key)):
-                holder[key] = aligned(holder[key], X, key)
-            per_row |= {key: holder[key]} if key in holder else {}
-
-    if name in _SUMS and is_dask(given) and not hasattr(given, "chunks"):
-        kept = kept_together(per_row | {"X": X})
-        for holder in holders:
-            holder.update({key: kept[key] for key in kept.keys() & holder.keys()})
+        holder.update({key: parts[key] for key in parts.keys() & holder.keys()})
+    if not isinstance(X := parts.pop("X"), Partitioned):
+        return method(*call.args, **call.kwargs)
 
     with showing_passes(getattr(core, "verbose", 0)):
         try:
             if name in _PREDICTIONS:
-                return predictions(estimator, method, X, per_row, is_lazy=is_dask(given))
+                return predictions(estimator, method, X, named | parts, is_lazy=is_dask(given))
             if name == "score":
-                return score(estimator, core, X, per_row)
+                return score(estimator, core, X, named | parts)
             if name in _SUMS:
                 return method(*call.args, **call.kwargs)
             raise NeedsAllRows(name)
@@ -114,11 +96,10 @@ def _is_per_row(value: Any) -> bool:
     return isinstance(value, Partitioned) or bool(getattr(value, "ndim", hasattr(value, "shape")))
 
 
-def _words(core: Any, name: str, holders: list[dict[str, Any]]) -> set[Any] | None:
+def _words(core: Any, name: str, named: dict[str, Any]) -> set[Any] | None:
     """Among them are the names of all columns that the call reads."""
     words = None if core.formula is None or name in ("plot", "report") else names_in(core.formula)
     if words is None:
         return None
-    values: list[Any] = [getattr(core, each, None) for each in _COLUMN_PARAMETERS]
-    values += [holder.get(key) for holder in holders for key in _PER_ROW]
+    values: list[Any] = [*(getattr(core, each, None) for each in _COLUMN_PARAMETERS), *named.values()]
     return words | {str(each) for value in values if not _is_per_row(value) for each in np.ravel(value)}

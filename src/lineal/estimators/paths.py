@@ -11,6 +11,8 @@ from lineal.estimators.lasso import ElasticNet, duality_gaps
 from lineal.estimators.parameters import as_count, as_grid, check_parameters, check_value
 from lineal.estimators.responses import read_numbers
 from lineal.fitting.grids import automatic_grid
+from lineal.fitting.opening import is_outside, opened
+from lineal.fitting.partitioning import loaded
 from lineal.fitting.regularisation import Regularisation
 from lineal.fitting.routes import solve_path
 from lineal.fitting.rows import Rows
@@ -113,9 +115,9 @@ def enet_path(
     ):
         raise ValueError(f"This path takes no {listing(unknown)}. For an intercept, use glm_path.")
     model = ElasticNet(l1_ratio=l1_ratio, fit_intercept=False, **parameters)
-    shape = np.shape(y)
+    shape = y.shape if hasattr(y, "shape") else np.shape(y)
     if len(shape) == 2:
-        X, y, sample_weight = _stack_targets(model, X, y, sample_weight)
+        X, y, sample_weight = _stack_targets(model, *map(loaded, _opened(X, y, sample_weight)))
     start = None if coef_init is None or len(shape) == 2 else np.reshape(coef_init, (-1, 1))
     training, fits = _trace(
         model, (X, y, sample_weight, None, None), n_alphas if alphas is None else alphas, eps, verbose, start
@@ -159,9 +161,19 @@ def automatic_alphas(
     return automatic_grid(source, emptied.loss, penalty, count, eps) * (1 + 1e-6)
 
 
+def _opened(X: Any, *others: Any) -> tuple[Any, ...]:
+    if not is_outside(X):
+        return X, *others
+    named = dict(zip(("y", "sample_weight", "offset", "exposure"), others, strict=False))
+    parts = opened(
+        X, {name: each for name, each in named.items() if each is not None and not np.isscalar(each)}
+    )
+    return parts["X"], *(parts.get(name, each) for name, each in named.items())
+
+
 def _trace(
     model: LinearEstimator,
-    data: tuple[Any, Any, Any, Any, Any],
+    data: tuple[Any, ...],
     alphas: Any,
     eps: float | None,
     verbose: int,
@@ -169,10 +181,10 @@ def _trace(
 ) -> tuple[Training, list[Fit]]:
     check_parameters(model)
     check_value("eps", eps)
-    count = as_count(alphas, "alphas")
+    count, data = as_count(alphas, "alphas"), _opened(*data)
     grid = np.empty(0) if count else np.sort(as_grid(alphas, "alphas"))[::-1]
     with own_threads(model.n_jobs), progress("Fitting the path", verbose) as bar:
-        training = model._prepare(*data, is_penalised=True)
+        training = model._prepare(*data, True)
         problem, loss, regularisation = training.problem, training.response.loss, model._regularisation()
         with problem.naming_bad_values():
             penalty = regularisation.build(problem)

@@ -1,5 +1,6 @@
 """From the arguments of an estimator's methods to checked and encoded rows."""
 
+from collections import Counter
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,7 +14,8 @@ from lineal.fitting.rows import Given, Rows, read_later_rows, read_training_rows
 from lineal.losses.links import ComplementaryLogLog, Log
 from lineal.losses.loss import Loss
 from lineal.runtime.arrays import Array
-from lineal.runtime.errors import counted, warn
+from lineal.runtime.errors import counted
+from lineal.runtime.totals import warn_counted
 from lineal.schema.encoded import by_column
 from lineal.schema.offsets import Offsets
 from lineal.schema.schema import Schema
@@ -166,7 +168,12 @@ class ReadsRows:
 
 def warn_of_dropped(rows: Rows) -> None:
     if rows.n_dropped:
-        warn(
-            f"Left out {rows.n_dropped:,} of {counted(rows.n_rows, 'row')} "
-            f"for missing values in {by_column(rows.gaps)}."
+        warn_counted(
+            _left_out, {"dropped": rows.n_dropped, "all": rows.n_rows} | {(n,): c for n, c in rows.gaps}
         )
+
+
+def _left_out(counts: Counter[Any]) -> str:
+    gaps = [(key[0], count) for key, count in counts.items() if isinstance(key, tuple)]
+    share = f"{counts['dropped']:,} of {counted(counts['all'], 'row')}"
+    return f"Left out {share} for missing values in {by_column(gaps)}."

@@ -3,6 +3,7 @@
 In the `Training` that results, the response holds a `Census` of y, and the rows themselves stay in parts.
 """
 
+import copy
 from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,6 +17,7 @@ from lineal.fitting.problem import EncodedPart, Problem
 from lineal.fitting.rows import Given, NoRowsError, Rows, read_training_rows, unless_no_rows
 from lineal.losses.families import Binomial, Multinomial
 from lineal.schema.arrays import check_shape
+from lineal.schema.columns import Kind
 from lineal.schema.offsets import Offsets
 from lineal.schema.schema import Schema
 from lineal.schema.survey import Learner, Question, learn
@@ -63,6 +65,8 @@ def scan(
     reader._require_y(shown)
     has_labels, parsed, questions = _has_labels(reader, shown.y), shown.formula, next(learner(shown), [])
 
+    kinds = {name: shown.frame.kind(name) for name in shown.columns or ()} if shown.frame else {}
+
     def read(part: Given) -> Rows:
         return read_training_rows(part, parsed, missing)[0]
 
@@ -71,6 +75,7 @@ def scan(
             rows = read(part)
         except NoRowsError as none:
             return [part.X.shape[0], none.n_dropped, Counter(dict(none.gaps)), *[None] * (1 + len(questions))]
+        _check_kinds(rows, kinds)
         answers = rows.part().answer(questions) if questions else []
         return [rows.n_rows, rows.n_dropped, Counter(dict(rows.gaps)), Census.of(rows, has_labels), *answers]
 
@@ -123,9 +128,16 @@ def encode(
     )
 
 
+def without_splitter(estimator: Any) -> Any:
+    """For tasks to take along. `cv` may be a generator, which cannot be pickled, or list every row."""
+    estimator = copy.copy(estimator)
+    vars(estimator).update({"cv": None} if "cv" in vars(estimator) else {})
+    return estimator
+
+
 def _responded(reader: "ReadsRows", scanned: Scanned) -> Partitioned:
     """Each part's response and offset, under the classes and class weights of all rows."""
-    _, read, offsets, whole = scanned
+    (_, read, offsets, whole), reader = scanned, without_splitter(reader)
     shared: dict[str, Any] = {
         "classes": whole.classes,
         "class_weights": whole.rows.class_weights,
@@ -134,6 +146,19 @@ def _responded(reader: "ReadsRows", scanned: Scanned) -> Partitioned:
     return scanned.parts.map(
         unless_no_rows(lambda part: reader._read(part, read(part)._replace(**shared), offsets))
     )
+
+
+def _check_kinds(rows: Rows, kinds: dict[Any, Kind]) -> None:
+    for name, kind in kinds.items():
+        if (
+            rows.frame
+            and (own := rows.frame.kind(name)) is not kind
+            and not rows.frame.is_missing(name).all()
+        ):
+            raise ValueError(
+                f"Column {name!r} holds {kind.value} in one part of the rows and {own.value} in another. "
+                "Give it one type, as with astype."
+            )
 
 
 def _has_labels(reader: Any, y: Any) -> bool:

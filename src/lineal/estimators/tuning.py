@@ -22,6 +22,7 @@ from lineal.fitting.selection import Curve, extended
 from lineal.runtime.arrays import Array
 from lineal.runtime.progress import progress
 from lineal.runtime.threads import own_threads
+from lineal.runtime.totals import Totals
 from lineal.schema.arrays import is_sparse
 from lineal.solvers.least_squares import Moments
 from lineal.sources.partitioned import Partitioned
@@ -107,7 +108,8 @@ class CrossValidated(LinearEstimator):
             )
 
         def relearn(train: Subset, test: Subset) -> Relearned:
-            own = self._prepare(*call.take(train), is_penalised=True, classes=training.response.classes)
+            with Totals().piece():  # The rows left out were counted for the whole.
+                own = self._prepare(*call.take(train), is_penalised=True, classes=training.response.classes)
             model, loss = copy.copy(self), own.response.loss
             outputs = max(loss.n_outputs, own.problem.source.n_targets)
             model._set_model(own, loss, np.zeros((own.problem.source.design.n_columns, outputs)))

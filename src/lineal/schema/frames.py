@@ -159,7 +159,7 @@ class Frame:
             chosen = self.native if names == self.names else self.native[names]
             values = np.asarray(chosen.to_numpy(np.float64) if self._plain else chosen.to_numpy(), np.float64)
             self._block.update(zip(names, values.T, strict=True))
-            self._complete.update(itertools.compress(names, ~np.isnan(values).any(axis=0)))
+            self._complete.update(itertools.compress(names, np.asarray(~np.isnan(values).any(axis=0))))
         return self._block.get(name)
 
     def _taken(self, values: Array) -> Array:
