@@ -32,6 +32,7 @@ class Quadratic:
         self._factor = SupportFactor()
         self._ridge = np.empty(0)
         self._trend = Trend()
+        self._group_metric: Array | None = None
 
     def product(self, x: Array) -> Array:
         result = np.zeros(len(x))
@@ -47,26 +48,32 @@ class Quadratic:
         kinks, factor, ridge, x = penalty.kinks, self._factor, penalty.ridge, x.copy()
         gradient = gradient + penalty.gradient(x)
         if penalty.tikhonov is not None or (ridge[: len(self._ridge)] != self._ridge).any():
-            factor.size = 0
+            factor.size, self._group_metric = 0, None
+        elif size > len(self._ridge):
+            self._group_metric = None
         self._ridge = ridge
         max_changes = _FEW + factor.size // 32
         if kinks.groups is None and settle(matrix, ridge, kinks, x, gradient, factor, max_changes):
             return x, True
-        descent = _Descent(matrix, ridge, kinks, x, gradient)
-        if descent.groups is not None and (guess := self._trend.guess(x)) is not None:
-            descent.try_point(penalty.clip(guess))
-        self._trend.record(x)
+        descent = _Descent(matrix, ridge, kinks, x, gradient, self._group_metric)
+        if descent.groups is not None:
+            if (guess := self._trend.guess(x)) is not None:
+                descent.try_point(penalty.clip(guess))
+            self._trend.record(x)
+            self._group_metric = descent.group_metric
         return x, not size or descent.run(factor, tol)
 
 
 class _Descent:
-    def __init__(self, matrix: Array, ridge: Array, kinks: Kinks, x: Array, gradient: Array) -> None:
+    def __init__(
+        self, matrix: Array, ridge: Array, kinks: Kinks, x: Array, gradient: Array, metric: Array | None
+    ) -> None:
         self.matrix, self.ridge, self.kinks, self.x, self.gradient = matrix, ridge, kinks, x, gradient
         self.diagonal = matrix.diagonal()[: len(x)] + ridge
         self.singles = np.arange(len(x)) if kinks.groups is None else np.flatnonzero(~kinks.in_group())
         self.groups = None if len(self.singles) == len(x) else sweeps.GroupIndex(kinks)
         if self.groups is not None:
-            self.group_metric = self._majorise(self.groups)
+            self.group_metric = self._majorise(self.groups) if metric is None else metric
         # A norm does not bend along its radius, so Newton's steps may shoot through zero. This share of its
         # bend across the radius is added there. At one, the model lies above the norm.
         self.caution = 0.0
