@@ -54,6 +54,8 @@ class Contest:
         """Our lead, and the cell's line of the table."""
         options = self._options
         ours = watch(lambda pipe: compete(cell.pose(data), None, None, pipe), math.inf, options.limit)
+        if not np.isfinite(ours.get("error", 0)).all():
+            ours["failed"] = "an incomplete answer"
         if "failed" in ours:
             return 0.0, f"| {cell.name} | {ours['failed']} | | | |"
         seconds, results = ours["seconds"], {}

@@ -80,7 +80,7 @@ def _simulated(random: np.random.Generator, X: Any, eta: np.ndarray) -> Data:
 
 
 def _numbers(n_rows: int, width: int, setting: Setting) -> Data:
-    shape = (setting.rows(n_rows), width) if n_rows > width else (n_rows, setting.rows(width))
+    shape = (max(100, setting.rows(n_rows)), width) if n_rows > width else (n_rows, setting.rows(width))
     X = numbers(setting.random, *shape, decades=1)
     return _simulated(setting.random, X, signal(setting.random, X, min(X.shape[1], 40), 2))
 
@@ -98,7 +98,7 @@ def _levels(levels: tuple[int, ...], setting: Setting) -> Data:
 
 def _classes(count: int, n_rows: int, width: int, setting: Setting) -> Data:
     random = setting.random
-    y = random.integers(count, size=setting.rows(n_rows))
+    y = random.permutation(max(setting.rows(n_rows), 2 * count)) % count
     return Data(numbers(random, len(y), width) + random.normal(0, 0.6, (count, width))[y], {"label": y})
 
 

@@ -70,7 +70,9 @@ def watch(job: Callable[[int], Any], cap: float, limit: float, is_patient: bool 
     with _forked(job) as lines:
         wait, spent, longest = limit, 0.0, 0.0
         while select.select([lines], [], [], wait)[0]:
-            result |= json.loads(lines.readline() or '{"failed": "never as accurate"}')
+            if not (line := lines.readline()):  # It was never as accurate, or it crashed.
+                return {"at_least": result["seconds"]} if "seconds" in result else {"failed": "crashed"}
+            result |= json.loads(line)
             if "failed" in result or result.get("is_final"):
                 return result
             if "seconds" in result and result["tolerance"] < 1:  # The first run is no measure.
