@@ -230,11 +230,8 @@ def _typed(text: pl.Series) -> pl.Series:
 
 
 def check_names(names: Sequence[str], expected: Sequence[str], first: File) -> None:
-    lacking, extra = (
-        [name for name in a if name not in set_]
-        for a, set_ in ((expected, set(names)), (names, set(expected)))
-    )
-    faults = [f"{verb} {listing(each)}" for verb, each in (("lacks", lacking), ("has", extra)) if each]
+    differences = {"lacks": set(expected) - set(names), "has": set(names) - set(expected)}
+    faults = [f"{verb} {listing(sorted(each))}" for verb, each in differences.items() if each]
     if faults:
         raise TableError(
             f"The columns differ from those of {first.name!r}: this file {' and '.join(faults)}."

@@ -60,11 +60,8 @@ def read_table(
     >>> read_table(io.BytesIO(b"price;share\\n1.234,5;12%\\nn/a;7,5%\\n")).rows()
     [(1234.5, 0.12), (None, 0.075)]
     """
-    names, labels, numbers = (
-        None if columns is None else as_texts(columns),
-        as_texts(categorical),
-        as_texts(numeric),
-    )
+    names = None if columns is None else as_texts(columns)
+    labels, numbers = as_texts(categorical), as_texts(numeric)
     table = Table(source, ReadOptions(**options), names or (), [*labels, *numbers], in_memory=True)
     table.declare(labels, numbers)
     return table.typed(names).collect()
@@ -188,10 +185,8 @@ class _Beside:
 
 def _converted(scan: Scan, name: str, plan: Type | None) -> Column | None:
     """None if the column is right as it is."""
-    if name in scan.text:
-        return (
-            scan.typist.infer(scan.text[name]) if plan is None else scan.typist.convert(scan.text[name], plan)
-        )
+    if (text := scan.text.get(name)) is not None:
+        return scan.typist.infer(text) if plan is None else scan.typist.convert(text, plan)
     dtype = scan.types[name]
     if plan is None and dtype == pl.String:
         note_if_values(scan.readers[0]([name]).to_series())
