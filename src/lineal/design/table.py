@@ -82,17 +82,29 @@ class Table(Design):
         return type(self)(recoded.take(self._codes[:, rows]), values, tuple(widths.tolist()), numbers)
 
     def matvec(self, coef: Array) -> Array:
-        result = np.ascontiguousarray(self._numbers.matvec(coef[self._n_levels :]))
+        result = self._numbers.matvec(coef[self._n_levels :])
         padded = coef[: self._n_levels + 1].copy(order="C")
         padded[-1] = 0
-        gather = _gather if coef.ndim == 1 else _gather_outputs
-        gather(self._codes, self._values, self._start, padded, result)
+        if self._goes_by_output(coef):
+            for effects, out in zip(np.atleast_2d(padded.T), np.atleast_2d(result.T), strict=True):
+                _gather(self._codes, self._values, self._start, np.ascontiguousarray(effects), out)
+        else:
+            result = np.ascontiguousarray(result)
+            _gather_outputs(self._codes, self._values, self._start, padded, result)
         return result
 
+    def _goes_by_output(self, matrix: Array) -> bool:
+        """A few outputs of a few factors do not repay transposing the numbers' product."""
+        return matrix.ndim == 1 or matrix.shape[1] * len(self._codes) <= 24
+
     def rmatvec(self, values: Array) -> Array:
-        result = np.zeros((self.n_columns, *values.shape[1:]))
-        scatter = _scatter if values.ndim == 1 else _scatter_outputs
-        scatter(self._codes, self._values, self._start, np.ascontiguousarray(values), result)
+        if self._goes_by_output(values):
+            result = np.zeros((self.n_columns, *values.shape[1:]), order="F")
+            for rows, out in zip(np.atleast_2d(values.T), np.atleast_2d(result.T), strict=True):
+                _scatter(self._codes, self._values, self._start, np.ascontiguousarray(rows), out)
+        else:
+            result = np.zeros((self.n_columns, values.shape[1]))
+            _scatter_outputs(self._codes, self._values, self._start, np.ascontiguousarray(values), result)
         result[self._n_levels :] = self._numbers.rmatvec(values)  # This overwrites the spare slot.
         return result
 

@@ -128,7 +128,8 @@ class Objective:
     def _product(self, coef: Array, gauge: Array | None = None) -> Callable[[Array], Array]:
         curvature_of = self._curvature(coef)
         if gauge is None:
-            return gram_product(self.source, curvature_of)
+            is_fixed = self.loss.is_quadratic
+            return gram_product(self.source, (lambda block: block.weights) if is_fixed else curvature_of)
 
         def product(directions: Array) -> Array:
             stacked = directions.reshape(len(gauge), self.n_outputs, -1)
