@@ -184,7 +184,8 @@ def _trace(
     count, data = as_count(alphas, "alphas"), _opened(*data)
     grid = np.empty(0) if count else np.sort(as_grid(alphas, "alphas"))[::-1]
     with own_threads(model.n_jobs), progress("Fitting the path", verbose) as bar:
-        training = model._prepare(*data, True)
+        X, y, weights, offset, exposure = data
+        training = model._prepare(X, y, weights, offset, exposure, is_penalised=True)
         problem, loss, regularisation = training.problem, training.response.loss, model._regularisation()
         with problem.naming_bad_values():
             penalty = regularisation.build(problem)
