@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/lineal fit build/policies.csv --target claimed --save build/model.json --report build/report.html
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -159,3 +159,12 @@ def test_what_startup_defers_is_there_when_needed():
 @pytest.mark.parametrize("command", ["fit", "compare"])
 def test_a_misspelt_column_gets_a_suggestion(folder, command):
     assert "'region'" in run(command, "0.parquet", "--formula", "y ~ regon").stderr
+
+
+@pytest.mark.parametrize("small_bytes", [0, parts.SMALL_BYTES])
+def test_names_that_polars_takes_for_patterns(table, small_bytes, tmp_path, monkeypatch):
+    monkeypatch.setattr(parts, "SMALL_BYTES", small_bytes)
+    named = pl.DataFrame({"y": table["y"], "*": table["firm"], "^a$": table["region"]})
+    named.write_parquet(tmp_path / "rows.parquet")
+    result = CliRunner().invoke(app, ["fit", str(tmp_path / "rows.parquet"), "--target", "y", "--json"])
+    assert list(json.loads(result.stdout)["coefficients"]) == ["(Intercept)", "*", "^a$[north]", "^a$[west]"]

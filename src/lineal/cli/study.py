@@ -130,7 +130,7 @@ def _names(table: Table, given: list[str] | None) -> list[str]:
 def _coded(data: pl.DataFrame) -> pl.DataFrame:
     """Text is turned into codes once, and not again for every fold."""
     return data.with_columns(
-        column.cast(pl.Enum(column.drop_nulls().unique().sort()))
+        column.alias("").cast(pl.Enum(column.alias("").drop_nulls().unique().sort())).alias(column.name)
         for column in data
         if column.dtype == pl.String
     )

@@ -8,10 +8,11 @@ import functools
 import hashlib
 import importlib
 import inspect
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from types import FunctionType
@@ -121,4 +122,19 @@ def _compile(
         compiled.enable_caching()
     except RuntimeError:  # No folder is writable: compile in every process.
         return compiled
+    if os.name == "posix":
+        lock = Path(compiled.stats.cache_path, f"{function.__module__}.{function.__name__}.lock")
+        compiled.compile = functools.partial(_in_turn, lock, compiled.compile)
     return compiled
+
+
+def _in_turn(lock: Path, compile_for: Callable[[Any], Any], signature: Any) -> Any:
+    """Workers that start together would each compile, and could file one's code under the other's types."""
+    import fcntl
+
+    with ExitStack() as stack:
+        with suppress(OSError):  # Some network file systems have no locks.
+            file = stack.enter_context(lock.open("a"))
+            fcntl.flock(file, fcntl.LOCK_EX)
+            stack.callback(fcntl.flock, file, fcntl.LOCK_UN)  # A forked child may hold the file open.
+        return compile_for(signature)

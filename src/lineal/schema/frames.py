@@ -82,7 +82,9 @@ class Frame:
     def series(self, name: Any) -> Any:
         """The native column, with all rows."""
         if name not in self._series:
-            self._series[name] = self.native[name]
+            series = self.native[name]
+            is_pattern = isinstance(name, str) and name[:1] in "*^" and hasattr(series, "alias")  # To Polars.
+            self._series[name] = series.alias("") if is_pattern else series
         return self._series[name]
 
     def kind(self, name: Any) -> Kind:

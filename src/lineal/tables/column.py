@@ -27,7 +27,8 @@ class Column:
         return cls(values.name, [spool.keep(values.to_frame())], spool)
 
     def __iter__(self) -> Iterator[pl.Series]:
-        return (read([self.name]).to_series() for read in self.pieces)
+        """Without the name, which Polars might take for a pattern."""
+        return (read([self.name]).to_series().alias("") for read in self.pieces)
 
     def __getitem__(self, row: int) -> Any:
         for values in self:
@@ -99,4 +100,4 @@ class Column:
             # A copy, since text that is gathered keeps its whole piece alive.
             taken += values.gather_every(step, -n_passed % step).to_list()
             n_passed += len(values)
-        return pl.Series(self.name, taken, values.dtype)
+        return pl.Series(taken, dtype=values.dtype)

@@ -21,7 +21,7 @@ def unsuitable(sample: pl.Series, may_be_sparse: bool = False, whole: Column | N
 
     The `whole` column, if this is a random sample of it, is read only where the sample leaves a doubt.
     """
-    dtype = sample.dtype
+    name, sample, dtype = sample.name, sample.alias(""), sample.dtype  # Polars takes some names for patterns.
     if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
         return "not numbers, labels or dates"
     if dtype.is_float() and len(sample) and not sample.null_count() and _is_measured(sample.to_numpy()):
@@ -34,7 +34,7 @@ def unsuitable(sample: pl.Series, may_be_sparse: bool = False, whole: Column | N
     if holds_labels(sample):
         return _unsuitable_labels(values, column)
     if dtype.is_integer() or (dtype.is_float() and (values == values.floor()).head(100).all()):
-        return _unsuitable_integers(values, column)
+        return _unsuitable_integers(name, values, column)
     return None
 
 
@@ -66,10 +66,10 @@ def _unsuitable_labels(values: pl.Series, column: Column) -> str | None:
     return "identifier" if is_unique else None
 
 
-def _unsuitable_integers(values: pl.Series, column: Column) -> str | None:
-    words = [word.lower() for word in _WORDS.findall(values.name)]
+def _unsuitable_integers(name: str, values: pl.Series, column: Column) -> str | None:
+    words = [word.lower() for word in _WORDS.findall(name)]
     ends = {*words[:1], *words[-1:]}
-    if ends & _IDENTIFIER or values.name.endswith(("编号", "序号")):
+    if ends & _IDENTIFIER or name.endswith(("编号", "序号")):
         return "identifier" if values.n_unique() > 2 else None
     if len(values) < 5 or not values.head(1000).is_unique().all():
         return None
@@ -82,7 +82,7 @@ def _unsuitable_integers(values: pl.Series, column: Column) -> str | None:
     is_counter = (low in (0, 1) and values.is_sorted() and n_values >= 8) or n_values >= 100
     if high - low + 1 == n_values and is_counter and not is_year:
         return "row number"
-    is_unnamed = values.name == "column_1" and values.is_sorted()
+    is_unnamed = name == "column_1" and values.is_sorted()
     return "identifier" if is_unnamed or (words and words[-1] in _NUMBERING and _is_plain(words)) else None
 
 

@@ -28,6 +28,7 @@ class Kept:
 
     def __init__(self, frame: pl.DataFrame) -> None:
         self.n_rows, self.n_bytes = frame.height, parts.size_of(frame)
+        self._names = frame.columns
         self._place: pl.DataFrame | str = frame
 
     def __call__(self, columns: list[str] | None = None) -> pl.DataFrame:
@@ -38,7 +39,7 @@ class Kept:
                     f"The temporary file {frame!r} is not here. If workers are on other machines, set "
                     "TMPDIR to a folder that they share, or convert the table to Parquet."
                 )
-            frame = pl.read_ipc(frame, columns=columns or None)
+            frame = pl.read_ipc(frame, columns=[self._names.index(name) for name in columns or ()] or None)
         return frame if columns is None else parts.only(frame, columns)
 
     def move(self, folder: Folder, name: str) -> None:
