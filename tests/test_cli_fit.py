@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import lineal
 from lineal.cli.main import app
-from lineal.estimators import held_out
+from lineal.estimators.tuning import held_out
 from lineal.losses.families import GAUSSIAN
 from lineal.tables.screening import unsuitable
 

@@ -13,7 +13,7 @@ from sklearn.model_selection import KFold
 from sklearn.naive_bayes import GaussianNB
 
 import lineal
-from lineal.estimators.saving import NAMES, RESULTS
+from lineal.estimators.export.saving import NAMES, RESULTS
 from lineal.export.model_file import read_model
 
 METHODS = ("predict", "predict_proba", "decision_function", "transform")

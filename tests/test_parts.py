@@ -18,7 +18,7 @@ from sklearn.base import clone
 from sklearn.model_selection import KFold, TimeSeriesSplit
 
 import lineal
-from lineal.estimators import judged, splits
+from lineal.estimators.tuning import judged, splits
 from lineal.runtime.errors import CollinearityWarning, LinealWarning, SeparationWarning
 from lineal.schema.formula import summaries
 from lineal.sources import scratch

@@ -5,7 +5,7 @@ import pytest
 from reference import draw, loss_gradient, optimality_error
 
 import lineal
-from lineal.solvers import active_set, column_sweeps
+from lineal.solvers.kinked import active_set, column_sweeps
 
 
 def wide(family, n_rows=60, width=600, seed=0):

@@ -28,7 +28,7 @@ from lineal import (
 )
 from lineal.classification import codes
 from lineal.classification.decoding import DECODINGS, Decoder
-from lineal.solvers.stacked_cholesky import solve_stack
+from lineal.solvers.smooth.stacked_cholesky import solve_stack
 
 FACES = [OneVsRestClassifier, OneVsOneClassifier, OutputCodeClassifier]
 

@@ -11,7 +11,7 @@ import pytest
 from sklearn import metrics
 
 import lineal
-from lineal.estimators.held_out import Predictions, Truth
+from lineal.estimators.tuning.held_out import Predictions, Truth
 
 random = np.random.default_rng(1)
 N = 600

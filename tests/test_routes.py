@@ -11,7 +11,7 @@ import lineal
 from lineal.design.sparse import Sparse
 from lineal.fitting import costs, iteration, minimum_norm
 from lineal.losses.softmax import cross_entropy
-from lineal.solvers import factor
+from lineal.solvers.direct import factor
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 from .estimators.classifiers import LogisticRegression as LogisticRegression
 from .estimators.classifiers import RidgeClassifier as RidgeClassifier
 from .estimators.discriminant import LinearDiscriminantAnalysis as LinearDiscriminantAnalysis
+from .estimators.export.loading import load as load
 from .estimators.from_formula import fit as fit
 from .estimators.glm import GLM as GLM
 from .estimators.glm import GammaRegressor as GammaRegressor
@@ -10,11 +11,10 @@ from .estimators.lasso import ElasticNet as ElasticNet
 from .estimators.lasso import Lasso as Lasso
 from .estimators.least_squares import LinearRegression as LinearRegression
 from .estimators.least_squares import Ridge as Ridge
-from .estimators.loading import load as load
 from .estimators.paths import enet_path as enet_path
 from .estimators.paths import glm_path as glm_path
 from .estimators.paths import lasso_path as lasso_path
-from .estimators.plot_methods import plot_path as plot_path
+from .estimators.plotting.methods import plot_path as plot_path
 from .estimators.reductions import OneVsOneClassifier as OneVsOneClassifier
 from .estimators.reductions import OneVsRestClassifier as OneVsRestClassifier
 from .estimators.reductions import OutputCodeClassifier as OutputCodeClassifier

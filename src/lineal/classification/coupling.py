@@ -10,7 +10,7 @@ import numpy as np
 from lineal.runtime.arrays import Array
 from lineal.runtime.elementwise import exp
 from lineal.runtime.jit import kernel
-from lineal.solvers.stacked_cholesky import solve_stack
+from lineal.solvers.smooth.stacked_cholesky import solve_stack
 
 _CACHED_ENTRIES = 50_000
 _SMALLEST = 1e-15  # Below this, the solve's rounding is all that is left of a probability.

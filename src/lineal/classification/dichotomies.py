@@ -14,9 +14,9 @@ from lineal.losses.loss import ClosedFormLoss
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array, scale_rows
 from lineal.runtime.threads import parallel_map, spans
-from lineal.solvers.small_sparse_newton import MAX_PASS_COST, small_sparse_newton, used_columns
+from lineal.solvers.smooth.small_sparse_newton import MAX_PASS_COST, small_sparse_newton, used_columns
+from lineal.solvers.smooth.stacked_newton import MAX_PASSES, Stack, Tile, stacked_newton
 from lineal.solvers.solution import Solution
-from lineal.solvers.stacked_newton import MAX_PASSES, Stack, Tile, stacked_newton
 from lineal.sources.base import Block, Source
 
 _MAX_WIDTH = 72  # With more columns or more rows per problem, exact Hessians cost more than Python does.

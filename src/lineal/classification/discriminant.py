@@ -13,7 +13,7 @@ from lineal.fitting.costs import MAX_FACTORED
 from lineal.runtime.arrays import Array, scale_rows
 from lineal.runtime.memory import check_memory
 from lineal.runtime.threads import parallel_sum, spans
-from lineal.solvers.rank import reveal_rank
+from lineal.solvers.direct.rank import reveal_rank
 
 FLOOR = 1e-6  # Of each column's variance: what is added where classes differ but nothing varies within them.
 _SPARSE_FACTORED = 1000  # Past this many sparse columns, a shrunk covariance is cheaper never formed.

@@ -13,11 +13,11 @@ from lineal.fitting.start import first_guess
 from lineal.losses.loss import Loss
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array, scale_rows
-from lineal.solvers.factor import Factor
-from lineal.solvers.least_squares import Moments
+from lineal.solvers.direct.factor import Factor
+from lineal.solvers.direct.least_squares import Moments
 from lineal.solvers.line_search import Point, backtrack
 from lineal.solvers.objective import Objective
-from lineal.solvers.quasi_newton import Pair, two_loop
+from lineal.solvers.smooth.quasi_newton import Pair, two_loop
 from lineal.solvers.solution import Solution
 from lineal.sources.base import Block, Source
 

@@ -26,7 +26,7 @@ def compare(
         raise ValueError(f"--folds must be 2 or more; got {folds}.")
     study = load_study(find_inputs(files), reading, columns, seed)
     from lineal.cli.ranking import rank
-    from lineal.estimators.held_out import LABELS
+    from lineal.estimators.tuning.held_out import LABELS
 
     # Some fifty tuned fits of a table that does not fit in memory would take hours.
     ranking = rank(study.in_memory(), family, rank_by, folds, seed)

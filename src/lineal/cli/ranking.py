@@ -11,9 +11,9 @@ from lineal.cli.options import Choice
 from lineal.cli.study import Study
 from lineal.cli.terminal import is_watched
 from lineal.cli.trial import Trial, usable_rows
-from lineal.estimators.held_out import LOWER_IS_BETTER, Predictions, Truth, baseline, row_losses
-from lineal.estimators.held_out import measure as measures_of
-from lineal.estimators.inference_methods import only_for_prediction
+from lineal.estimators.inference.methods import only_for_prediction
+from lineal.estimators.tuning.held_out import LOWER_IS_BETTER, Predictions, Truth, baseline, row_losses
+from lineal.estimators.tuning.held_out import measure as measures_of
 from lineal.losses.families import GAUSSIAN, Family, as_family
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import listing, warn

@@ -8,8 +8,8 @@ import numpy as np
 from lineal.cli import terminal
 from lineal.cli.models import Recipe
 from lineal.cli.study import Study
-from lineal.estimators import held_out
-from lineal.estimators.held_out import Predictions, Truth
+from lineal.estimators.tuning import held_out
+from lineal.estimators.tuning.held_out import Predictions, Truth
 from lineal.losses.families import GAUSSIAN
 from lineal.runtime.errors import counted, warn
 from lineal.runtime.progress import Bar, progress

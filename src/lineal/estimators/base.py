@@ -7,13 +7,13 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from lineal.estimators.door import TakesRowsAnywhere
-from lineal.estimators.export_methods import ExportMethods
-from lineal.estimators.inference_methods import InferenceMethods
-from lineal.estimators.original_scale import OriginalScale
+from lineal.estimators.export.methods import ExportMethods
+from lineal.estimators.inference.methods import InferenceMethods
+from lineal.estimators.inference.original_scale import OriginalScale
+from lineal.estimators.input.door import TakesRowsAnywhere
+from lineal.estimators.input.reading import ReadsRows, Response, Training
 from lineal.estimators.parameters import OWN_SOLVERS, check_parameters, single
-from lineal.estimators.plot_methods import PlotMethods
-from lineal.estimators.reading import ReadsRows, Response, Training
+from lineal.estimators.plotting.methods import PlotMethods
 from lineal.fitting.findings import report
 from lineal.fitting.regularisation import Regularisation
 from lineal.fitting.routes import solve_path
@@ -28,7 +28,7 @@ from lineal.runtime.threads import own_threads
 from lineal.schema.arrays import is_sparse
 from lineal.schema.offsets import Offsets
 from lineal.schema.schema import ArraySchema
-from lineal.solvers.least_squares import Moments
+from lineal.solvers.direct.least_squares import Moments
 from lineal.solvers.solution import Solution
 
 Class = TypeVar("Class", bound=type)

@@ -9,8 +9,8 @@ from sklearn.utils import _safe_indexing, indexable
 from lineal.classification.decoding import Decoder, log_sigmoid, through
 from lineal.estimators.base import LinearEstimator, with_parameters
 from lineal.estimators.incremental import fit_part
-from lineal.estimators.reading import Response
-from lineal.estimators.responses import class_loss, read_labels, weigh_classes
+from lineal.estimators.input.reading import Response
+from lineal.estimators.input.responses import class_loss, read_labels, weigh_classes
 from lineal.fitting.rows import Given, Rows
 from lineal.losses.links import Link, Logit, Softmax, as_link
 from lineal.model import LinearModel, labels_at

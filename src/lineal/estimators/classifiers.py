@@ -11,10 +11,10 @@ from lineal.estimators import members
 from lineal.estimators.base import Fit, GeneralPenalty, with_parameters
 from lineal.estimators.classifier_base import NO_OFFSET, LinearClassifier, ProbabilisticClassifier
 from lineal.estimators.incremental import if_stochastic
+from lineal.estimators.input.reading import Response, Training
+from lineal.estimators.input.responses import class_loss
 from lineal.estimators.least_squares import RidgePenalised
 from lineal.estimators.parameters import single
-from lineal.estimators.reading import Response, Training
-from lineal.estimators.responses import class_loss
 from lineal.fitting.regularisation import Regularisation
 from lineal.fitting.rows import Rows
 from lineal.losses.links import Logit, as_link

@@ -14,8 +14,8 @@ from lineal.classification.shrinkage import shrunk
 from lineal.design.dense import dense_rows
 from lineal.estimators.base import with_parameters
 from lineal.estimators.classifier_base import ProbabilisticClassifier, plain_summary, read_shares
+from lineal.estimators.input.reading import Training
 from lineal.estimators.parameters import check_parameters
-from lineal.estimators.reading import Training
 from lineal.losses.links import IDENTITY
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import CollinearityWarning, SeparationWarning, listing, warn

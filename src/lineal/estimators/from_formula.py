@@ -9,9 +9,9 @@ from sklearn.base import clone, is_classifier
 from sklearn.model_selection import KFold, StratifiedKFold
 
 import lineal
-from lineal.estimators.census import Census
+from lineal.estimators.input.responses import holds_labels
 from lineal.estimators.parameters import as_grid, check_value
-from lineal.estimators.responses import holds_labels
+from lineal.estimators.parts.census import Census
 from lineal.fitting.opening import is_outside, opened
 from lineal.fitting.partitioning import first_of, in_step, loaded, take_rows
 from lineal.fitting.rows import Given, read_training_rows, unless_no_rows

@@ -8,9 +8,9 @@ from sklearn.base import RegressorMixin
 
 from lineal.estimators.base import Fit, GeneralPenalty, with_parameters
 from lineal.estimators.incremental import fit_part, if_stochastic
+from lineal.estimators.input.reading import Response, Training
+from lineal.estimators.input.responses import class_loss, holds_labels, read_labels, read_numbers
 from lineal.estimators.parameters import single
-from lineal.estimators.reading import Response, Training
-from lineal.estimators.responses import class_loss, holds_labels, read_labels, read_numbers
 from lineal.fitting.dispersion import fit_with_theta
 from lineal.fitting.regularisation import Regularisation
 from lineal.fitting.rows import Given, Rows
@@ -19,7 +19,7 @@ from lineal.losses.links import Link, as_link
 from lineal.losses.loss import Loss, make_loss
 from lineal.runtime.arrays import Array
 from lineal.schema.labels import encode_labels
-from lineal.solvers.least_squares import Moments
+from lineal.solvers.direct.least_squares import Moments
 
 
 @with_parameters

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from lineal.estimators.base import Fit, LinearEstimator
+from lineal.estimators.input.reading import Training, warn_of_dropped
 from lineal.estimators.parameters import single
-from lineal.estimators.reading import Training, warn_of_dropped
 from lineal.fitting.rows import Given
 from lineal.fitting.streaming import Streaming
 from lineal.runtime.arrays import Array

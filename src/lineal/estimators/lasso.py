@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from lineal.estimators.base import Fit, with_parameters
+from lineal.estimators.input.reading import Training
 from lineal.estimators.least_squares import SquaredErrorRegressor
 from lineal.estimators.parameters import single
-from lineal.estimators.reading import Training
 from lineal.fitting.regularisation import Regularisation
 from lineal.runtime.arrays import Array
 

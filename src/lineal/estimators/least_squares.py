@@ -8,14 +8,14 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from lineal.estimators.base import Fit, LinearEstimator, with_parameters
 from lineal.estimators.incremental import fit_part, if_stochastic
-from lineal.estimators.reading import Response, Training
-from lineal.estimators.responses import read_numbers
+from lineal.estimators.input.reading import Response, Training
+from lineal.estimators.input.responses import read_numbers
 from lineal.fitting.regularisation import Regularisation
 from lineal.fitting.routes import solve_each_target
 from lineal.fitting.rows import Given, Rows
 from lineal.losses.loss import SQUARED_ERROR
 from lineal.runtime.arrays import Array
-from lineal.solvers.least_squares import Moments
+from lineal.solvers.direct.least_squares import Moments
 
 
 @with_parameters

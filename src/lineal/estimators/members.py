@@ -13,7 +13,7 @@ from lineal.classification.decoding import log_odds
 from lineal.classification.dichotomies import Dichotomies, solve_small
 from lineal.estimators.base import Fit, Response, Training
 from lineal.estimators.classifier_base import NO_OFFSET, plain_summary
-from lineal.estimators.responses import class_weights, read_labels, read_numbers, weigh_classes
+from lineal.estimators.input.responses import class_weights, read_labels, read_numbers, weigh_classes
 from lineal.fitting.partitioning import NeedsAllRows
 from lineal.fitting.rows import Rows
 from lineal.losses.loss import SQUARED_ERROR

@@ -7,9 +7,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from lineal.estimators.base import Fit, LinearEstimator, Training
 from lineal.estimators.glm import GLM
+from lineal.estimators.input.responses import read_numbers
 from lineal.estimators.lasso import ElasticNet, duality_gaps
 from lineal.estimators.parameters import as_count, as_grid, check_parameters, check_value
-from lineal.estimators.responses import read_numbers
 from lineal.fitting.grids import automatic_grid
 from lineal.fitting.opening import is_outside, opened
 from lineal.fitting.partitioning import loaded
@@ -22,7 +22,7 @@ from lineal.runtime.memory import check_memory
 from lineal.runtime.progress import progress
 from lineal.runtime.threads import own_threads
 from lineal.schema.schema import ArraySchema
-from lineal.solvers.least_squares import Moments
+from lineal.solvers.direct.least_squares import Moments
 
 
 class Path(NamedTuple):

@@ -9,7 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from lineal.classification.decisions import matching_factors
-from lineal.estimators.responses import class_weights
+from lineal.estimators.input.responses import class_weights
 from lineal.runtime.arrays import Array
 
 # Parameters by which estimators of scikit-learn, imbalanced-learn and the boosting libraries rebalance.

@@ -22,12 +22,12 @@ from lineal.estimators.classifier_base import (
     require_labels,
     stream_classes,
 )
-from lineal.estimators.door import TakesRowsAnywhere
-from lineal.estimators.export_methods import ExportMethods
+from lineal.estimators.export.methods import ExportMethods
+from lineal.estimators.input.door import TakesRowsAnywhere
+from lineal.estimators.input.reading import Response
+from lineal.estimators.input.responses import read_labels
 from lineal.estimators.parameters import check_parameters
-from lineal.estimators.plot_methods import PlotMethods
-from lineal.estimators.reading import Response
-from lineal.estimators.responses import read_labels
+from lineal.estimators.plotting.methods import PlotMethods
 from lineal.losses.loss import SQUARED_ERROR
 from lineal.model import LinearModel, labels_at
 from lineal.runtime.arrays import Array

@@ -10,7 +10,7 @@ from lineal.classification import codes
 from lineal.classification.dichotomies import Dichotomies
 from lineal.estimators import members
 from lineal.estimators.base import with_parameters
-from lineal.estimators.reading import Response
+from lineal.estimators.input.reading import Response
 from lineal.estimators.reduction_base import Reduction
 
 

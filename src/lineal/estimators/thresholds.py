@@ -13,12 +13,12 @@ from sklearn.utils.validation import check_is_fitted
 from lineal.classification import decisions
 from lineal.estimators.base import with_parameters
 from lineal.estimators.classifier_base import accuracy, any_rows, labelled_rows, read_shares, require_labels
-from lineal.estimators.door import TakesRowsAnywhere
-from lineal.estimators.export_methods import ExportMethods
-from lineal.estimators.judged import Judged, fit_clone
-from lineal.estimators.plot_methods import PlotMethods
+from lineal.estimators.export.methods import ExportMethods
+from lineal.estimators.input.door import TakesRowsAnywhere
+from lineal.estimators.plotting.methods import PlotMethods
 from lineal.estimators.rebalancing import assumed_shares
-from lineal.estimators.tuning import Call
+from lineal.estimators.tuning.judged import Judged, fit_clone
+from lineal.estimators.tuning.search import Call
 from lineal.model import choose_labels
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import listing, warn

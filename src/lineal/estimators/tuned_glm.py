@@ -10,9 +10,9 @@ from sklearn.metrics import check_scoring
 from lineal.estimators.base import Fit, Response, Training, with_parameters
 from lineal.estimators.classifiers import Logistic
 from lineal.estimators.glm import AnyFamily
+from lineal.estimators.input.responses import class_loss, class_weights, read_labels
 from lineal.estimators.parameters import as_count, as_grid
-from lineal.estimators.responses import class_loss, class_weights, read_labels
-from lineal.estimators.tuning import Call, Choice, CrossValidated
+from lineal.estimators.tuning.search import Call, Choice, CrossValidated
 from lineal.fitting.dispersion import fit_with_theta
 from lineal.fitting.folds import Adapt, Folds
 from lineal.fitting.regularisation import Regularisation

@@ -9,11 +9,11 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import check_scoring
 
 from lineal.estimators.base import Fit, Response, Training, with_parameters
+from lineal.estimators.input.responses import read_numbers
 from lineal.estimators.lasso import SparseRegressor
 from lineal.estimators.least_squares import RidgePenalised, SquaredErrorRegressor
 from lineal.estimators.parameters import as_count, as_grid
-from lineal.estimators.responses import read_numbers
-from lineal.estimators.tuning import Call, Choice, CrossValidated
+from lineal.estimators.tuning.search import Call, Choice, CrossValidated
 from lineal.fitting.leave_one_out import LeaveOneOut
 from lineal.fitting.regularisation import Regularisation
 from lineal.fitting.rows import Rows

@@ -20,7 +20,7 @@ from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
 from lineal.runtime.progress import Bar
 from lineal.runtime.threads import parallel_map
-from lineal.solvers.least_squares import Moments, response_centre
+from lineal.solvers.direct.least_squares import Moments, response_centre
 from lineal.solvers.objective import Objective
 from lineal.sources.base import Source
 from lineal.sources.subsets import Dealt, Subset

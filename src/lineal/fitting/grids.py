@@ -10,7 +10,7 @@ from lineal.fitting.start import null_model
 from lineal.losses.loss import Loss
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
-from lineal.solvers.least_squares import Moments
+from lineal.solvers.direct.least_squares import Moments
 from lineal.solvers.line_search import Point
 from lineal.solvers.objective import Objective
 from lineal.sources.base import Source

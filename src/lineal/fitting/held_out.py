@@ -7,7 +7,7 @@ from lineal.losses.loss import Loss
 from lineal.runtime.arrays import Array, scale_rows
 from lineal.runtime.devices import is_foreign, namespace, portable
 from lineal.runtime.threads import spans
-from lineal.solvers.least_squares import Moments
+from lineal.solvers.direct.least_squares import Moments
 from lineal.sources.base import Block, Source
 
 

@@ -12,18 +12,18 @@ from lineal.fitting.start import imitate_intercept, null_model, response_mean
 from lineal.losses.loss import ClosedFormLoss, Loss
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
-from lineal.solvers.active_set import ActiveSet
-from lineal.solvers.columns import Columns
 from lineal.solvers.curvature import Curvature
 from lineal.solvers.gradient_descent import Descent, gradient_descent
-from lineal.solvers.gram_lasso import WideLasso
+from lineal.solvers.kinked.active_set import ActiveSet
+from lineal.solvers.kinked.columns import Columns
+from lineal.solvers.kinked.gram_lasso import WideLasso
+from lineal.solvers.kinked.proximal_newton import ProximalNewton
+from lineal.solvers.kinked.working_set import Reselected, Restricted, working_set_path
 from lineal.solvers.line_search import Point
 from lineal.solvers.objective import Objective
-from lineal.solvers.proximal_newton import ProximalNewton
-from lineal.solvers.quasi_newton import quasi_newton
+from lineal.solvers.smooth.quasi_newton import quasi_newton
 from lineal.solvers.solution import Solution, Stopping
 from lineal.solvers.stochastic import Batches, stochastic_descent
-from lineal.solvers.working_set import Reselected, Restricted, working_set_path
 
 _CHEAP_PASS = 150_000  # Below this cost, iterating on to nearly full precision is not felt.
 _FEW_ROWS = 2000  # Up to here, a factor as large as the rows is quick to update.

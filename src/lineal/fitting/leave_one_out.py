@@ -16,8 +16,8 @@ from lineal.fitting.settings import Settings
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array, scale_rows
 from lineal.runtime.memory import check_memory
-from lineal.solvers.factor import Factor
-from lineal.solvers.least_squares import Moments, least_squares, residuals, target
+from lineal.solvers.direct.factor import Factor
+from lineal.solvers.direct.least_squares import Moments, least_squares, residuals, target
 from lineal.solvers.solution import Solution
 from lineal.sources.base import Block, Source
 

@@ -6,9 +6,9 @@ from scipy.linalg import qr
 from lineal.fitting import costs
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
-from lineal.solvers.factor import Factor
-from lineal.solvers.least_squares import Moments
-from lineal.solvers.null_space import NullSpace
+from lineal.solvers.direct.factor import Factor
+from lineal.solvers.direct.least_squares import Moments
+from lineal.solvers.direct.null_space import NullSpace
 from lineal.solvers.solution import Solution
 from lineal.sources.base import Source
 

@@ -19,8 +19,8 @@ from lineal.losses.loss import BarrierLoss, Loss
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
 from lineal.runtime.memory import check_memory
-from lineal.solvers.gram_lasso import TallLasso
-from lineal.solvers.least_squares import Moments, least_squares, least_squares_by_qr
+from lineal.solvers.direct.least_squares import Moments, least_squares, least_squares_by_qr
+from lineal.solvers.kinked.gram_lasso import TallLasso
 from lineal.solvers.objective import Objective
 from lineal.solvers.solution import Solution
 from lineal.sources.base import Source

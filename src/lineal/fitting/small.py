@@ -12,8 +12,8 @@ from lineal.fitting.start import first_guess
 from lineal.losses.loss import ClosedFormLoss, Loss
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
-from lineal.solvers.small_newton import small_newton
-from lineal.solvers.small_sparse_newton import MAX_PASS_COST, small_sparse_newton, used_columns
+from lineal.solvers.smooth.small_newton import small_newton
+from lineal.solvers.smooth.small_sparse_newton import MAX_PASS_COST, small_sparse_newton, used_columns
 from lineal.solvers.solution import Solution
 from lineal.sources.base import Source
 

@@ -7,7 +7,7 @@ from lineal.losses.loss import Loss
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array, scale_rows
 from lineal.runtime.devices import beside, namespace, portable
-from lineal.solvers.least_squares import Moments, least_squares
+from lineal.solvers.direct.least_squares import Moments, least_squares
 from lineal.solvers.objective import Objective
 from lineal.sources.base import Block, Source
 

@@ -9,7 +9,7 @@ from scipy.linalg import solve_triangular
 from lineal.inference.fitted import Fitted
 from lineal.inference.information import Information, Inverse, no_penalty
 from lineal.runtime.arrays import Array
-from lineal.solvers.factor import Factor
+from lineal.solvers.direct.factor import Factor
 from lineal.solvers.hessian import Hessian
 
 MAX_OTHERS = 500  # Each is a vector in every pass.

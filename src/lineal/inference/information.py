@@ -15,7 +15,7 @@ from lineal.inference.fitted import Fitted
 from lineal.losses.loss import SQUARED_ERROR
 from lineal.penalties.penalty import Groups, Penalty
 from lineal.runtime.arrays import Array, scale_rows
-from lineal.solvers.factor import Factor
+from lineal.solvers.direct.factor import Factor
 from lineal.solvers.hessian import Hessian
 from lineal.solvers.objective import Objective
 from lineal.sources.base import Source

@@ -117,7 +117,7 @@ def _compile(
         key += [variant.__name__, _digest(variant.__module__)]
     named = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
     named.__qualname__ = "_".join(key)  # Cache files are named after this.
-    compiled = numba.njit(named, **_options(exact), **_KERNEL_OPTIONS)
+    compiled: Any = numba.njit(named, **_options(exact), **_KERNEL_OPTIONS)
     try:
         compiled.enable_caching()
     except RuntimeError:  # No folder is writable: compile in every process.

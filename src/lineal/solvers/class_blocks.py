@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
-from lineal.solvers.factor import FLOOR, damped_cholesky
+from lineal.solvers.direct.factor import FLOOR, damped_cholesky
 from lineal.solvers.hessian import Hessian
 
 

@@ -10,7 +10,7 @@ from lineal.runtime.arrays import Array
 from lineal.runtime.devices import portable
 from lineal.runtime.errors import NonFiniteError
 from lineal.solvers.class_blocks import ClassBlocks, ClassSolver
-from lineal.solvers.factor import Factor
+from lineal.solvers.direct.factor import Factor
 from lineal.solvers.hessian import Hessian
 from lineal.solvers.objective import Objective
 

@@ -13,10 +13,10 @@ import numpy as np
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import NonFiniteError
+from lineal.solvers.kinked.sweeps import proximal
 from lineal.solvers.line_search import Point
 from lineal.solvers.objective import Objective
 from lineal.solvers.solution import Solution, Stopping, error_after_step
-from lineal.solvers.sweeps import proximal
 
 _WINDOW = 10  # Steps over which progress is judged: single ones are too uneven.
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from lineal.estimators.base import Fit
-from lineal.estimators.description import fitted_penalty
+from lineal.estimators.inference.description import fitted_penalty
 from lineal.estimators.paths import as_path
 from lineal.estimators.plotting.columns import Columns
 from lineal.estimators.plotting.subject import Subject, Unsuited, check_top

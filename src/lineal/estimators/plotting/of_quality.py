@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn import metrics
 
-from lineal.estimators import held_out
 from lineal.estimators.plotting.subject import Subject, Unsuited, check_top
+from lineal.estimators.tuning import held_out
 from lineal.losses.families import GAUSSIAN
 from lineal.plots import curves, matrices, residuals
 from lineal.plots.style import PALETTE

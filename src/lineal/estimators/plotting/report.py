@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 import lineal
-from lineal.estimators import held_out
 from lineal.estimators.plotting import of_columns, of_model, of_quality
 from lineal.estimators.plotting.columns import Columns
 from lineal.estimators.plotting.subject import Subject, Unsuited
+from lineal.estimators.tuning import held_out
 from lineal.inference.rendering import number
 from lineal.losses.families import GAUSSIAN
 from lineal.plots import effects, page

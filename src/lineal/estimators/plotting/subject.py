@@ -14,10 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from lineal.estimators.base import LinearEstimator
 from lineal.estimators.classifier_base import any_rows
-from lineal.estimators.description import describe, fitted_penalty
 from lineal.estimators.discriminant import LinearDiscriminantAnalysis
-from lineal.estimators.held_out import Predictions, Truth
-from lineal.estimators.responses import read_labels, read_numbers
+from lineal.estimators.inference.description import describe, fitted_penalty
+from lineal.estimators.input.responses import read_labels, read_numbers
+from lineal.estimators.tuning.held_out import Predictions, Truth
 from lineal.fitting.rows import Rows
 from lineal.inference.summary import Summary
 from lineal.losses.families import GAUSSIAN, Binomial, Family

@@ -1,0 +1,1 @@
+"""Factorisations, rank, and least squares."""

@@ -1,0 +1,1 @@
+"""Optimisers for penalties with kinks: L1, groups and bounds."""
