@@ -183,7 +183,7 @@ def test_parts_may_differ_in_order_types_and_rows(ending):
         ("b.csv", "n,y,kind\n1,2,a\n", r"'b.csv': The columns differ .*'a.csv'.* lacks 'x' and has 'y'"),
         ("b.csv", HEAD + "1,2,a\n2,oops,b\n", r"line 3 of 'b.csv' has 'oops'"),
         ("b.csv", HEAD + "1,2,a\n2,3\n4,5,b\n", r"'b.csv': Line 3 has 2 fields"),
-        ("b.csv", gzip.compress(HEAD.encode() * 99)[:-9], r"'b.csv': The gzip file is damaged"),
+        ("b.csv", gzip.compress(HEAD.encode() * 99, mtime=0)[:-9], r"'b.csv': The gzip file is damaged"),
         ("b.parquet", FRAME.drop("x"), r"'b.parquet': The columns differ"),
         (
             "b.parquet",
