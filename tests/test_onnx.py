@@ -1,11 +1,12 @@
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
 import pytest
 from exported_models import CASES, TRAIN, assert_agrees, case
 
 import lineal
+
+onnxruntime = pytest.importorskip("onnxruntime")
 
 
 def run(exported, new):

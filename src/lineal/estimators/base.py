@@ -1,7 +1,7 @@
 """What all estimators share: the way from `fit` to the engine and back, and prediction."""
 
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple, Self, TypeVar, dataclass_transform
+from typing import Any, NamedTuple, Self, dataclass_transform
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -31,7 +31,6 @@ from lineal.schema.schema import ArraySchema
 from lineal.solvers.direct.least_squares import Moments
 from lineal.solvers.solution import Solution
 
-Class = TypeVar("Class", bound=type)
 _OF_SOME_FITS = (
     *("feature_names_in_", "formula_", "classes_", "aliased_", "separated_"),
     *("loss_curve_", "statistics_", "_progress"),
@@ -40,7 +39,7 @@ _PENALTY_OPTIONS = {field.name for field in fields(Regularisation)} - {"l1_ratio
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
-def with_parameters(cls: Class) -> Class:
+def with_parameters[Class: type](cls: Class) -> Class:
     """Write `__init__` from the annotated attributes, as scikit-learn wants it: it only stores them."""
     dataclass(kw_only=True, eq=False, repr=False)(cls)
     return cls

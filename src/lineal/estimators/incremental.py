@@ -1,6 +1,6 @@
 """`partial_fit`: one more part of the rows, for an estimator that may have seen others."""
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.utils.metaestimators import available_if
@@ -13,8 +13,6 @@ from lineal.fitting.streaming import Streaming
 from lineal.runtime.arrays import Array
 from lineal.runtime.threads import own_threads
 
-Model = TypeVar("Model", bound=LinearEstimator)
-
 if_stochastic = available_if(lambda estimator: estimator.solver == "sgd" and not hasattr(estimator, "cv"))
 
 
@@ -25,7 +23,7 @@ class Progress(NamedTuple):
     reported: Array
 
 
-def fit_part(model: Model, given: Given, classes: Array | None = None) -> Model:
+def fit_part[Model: LinearEstimator](model: Model, given: Given, classes: Array | None = None) -> Model:
     """`classes` are all that will ever come. They count on the first call only."""
     model._check_parameters()
     strength, settings = single(model._strength(), "alpha"), model._settings()

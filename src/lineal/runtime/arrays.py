@@ -1,10 +1,10 @@
 """The array type, and two conveniences that every layer needs."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+type Array = np.ndarray[Any, np.dtype[Any]]
 
 
 def frozen(array: Array) -> Array:

@@ -4,13 +4,11 @@ import functools
 import importlib
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lineal.runtime.arrays import Array
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 MAX_ENTRIES = 1 << 25  # Of a temporary array on a device: 256 MB, which hides the cost of launching kernels.
 _FEW_CODES = 32  # Scattering into so few slots would make a GPU's threads queue for them.
@@ -56,7 +54,7 @@ class Device(NamedTuple):
         return type(self.handle)(self.handle.id) if library_of(self.handle) == "cupy" else nullcontext()
 
 
-def portable(task: Function) -> Function:
+def portable[Function: Callable[..., Any]](task: Function) -> Function:
     """Mark a task that keeps to the array API, so that its rows need not leave their device."""
     task.is_portable = True  # type: ignore[attr-defined]
     return task

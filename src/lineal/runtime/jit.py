@@ -16,13 +16,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from lineal.runtime.startup import collection_paused
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered and fused. NaN and infinity must survive: they reveal bad input.
 _FAST_MATH = {"reassoc", "contract", "nsz"}
@@ -84,13 +82,13 @@ def exact_kernel(function: Callable[..., Any]) -> Kernel:
     return Kernel(function, exact=True)
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """A plain function that kernels may call too."""
     _unregistered.append((function, _options(exact=False)))
     return function
 
 
-def exact_helper(function: Function) -> Function:
+def exact_helper[Function: Callable[..., Any]](function: Function) -> Function:
     _unregistered.append((function, _options(exact=True)))
     return function
 

@@ -12,12 +12,9 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class _Caller(threading.local):
@@ -117,7 +114,9 @@ def stop_if_cancelled() -> None:
         raise CancelledError
 
 
-def for_each(task: Callable[[Item], Result], items: Sequence[Item], collect: Callable[[Result], Any]) -> None:
+def for_each[Item, Result](
+    task: Callable[[Item], Result], items: Sequence[Item], collect: Callable[[Result], Any]
+) -> None:
     """Run `task` on all cores, and hand its results to `collect` in the order of `items`."""
     workers = min(len(items), thread_count()) if len(items) > 1 else 1
     if workers == 1:
@@ -159,13 +158,13 @@ def for_each(task: Callable[[Item], Result], items: Sequence[Item], collect: Cal
         raise failures[0]
 
 
-def parallel_map(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def parallel_map[Item, Result](task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     results: list[Result] = []
     for_each(task, items, results.append)
     return results
 
 
-def parallel_sum(task: Callable[[Item], Sequence[Any]], items: Sequence[Item]) -> list[Any]:
+def parallel_sum[Item](task: Callable[[Item], Sequence[Any]], items: Sequence[Item]) -> list[Any]:
     """Add up the tuples that `task` returns. The first one's arrays are reused for the total."""
     total: list[Any] = []
 

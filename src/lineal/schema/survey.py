@@ -5,12 +5,10 @@ the sums of those answers. Learners that run `together` share their passes. Rows
 """
 
 from collections.abc import Callable, Generator, Hashable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from lineal.runtime.arrays import Array
 from lineal.schema.frames import Frame
-
-Result = TypeVar("Result")
 
 
 class Part:
@@ -20,7 +18,7 @@ class Part:
         self.frame, self.weights = frame, weights
         self._known: dict[Hashable, Any] = {}
 
-    def once(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+    def once[Result](self, key: Hashable, compute: Callable[[], Result]) -> Result:
         if key not in self._known:
             self._known[key] = compute()
         return self._known[key]
@@ -37,16 +35,16 @@ class Question(NamedTuple):
     task: Callable[[Part], Any]
 
 
-Learner = Generator[list[Question], list[Any], Result]
-Answer = Callable[[list[Question]], list[Any]]
+type Learner[Result] = Generator[list[Question], list[Any], Result]
+type Answer = Callable[[list[Question]], list[Any]]
 
 
-def ask(columns: Sequence[Any], task: Callable[[Part], Result]) -> Learner[Result]:
+def ask[Result](columns: Sequence[Any], task: Callable[[Part], Result]) -> Learner[Result]:
     (answer,) = yield [Question(columns, task)]
     return answer
 
 
-def together(learners: Sequence[Learner[Result]]) -> Learner[list[Result]]:
+def together[Result](learners: Sequence[Learner[Result]]) -> Learner[list[Result]]:
     results: list[Any] = [None] * len(learners)
     replies: dict[int, Any] = dict.fromkeys(range(len(learners)))
     while True:
@@ -62,7 +60,7 @@ def together(learners: Sequence[Learner[Result]]) -> Learner[list[Result]]:
         replies = {index: [next(answers) for _ in questions] for index, questions in asked.items()}
 
 
-def learn(learner: Learner[Result], answer: Answer) -> Result:
+def learn[Result](learner: Learner[Result], answer: Answer) -> Result:
     """Each call of `answer` is one pass over the rows."""
     reply: Any = None
     while True:

@@ -1,6 +1,6 @@
 """Some of the rows: a list of their numbers or, where that would be too long, a rule."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class Dealt(NamedTuple):
         return runs * self.n_hands + (self.hand + turns) % self.n_hands
 
 
-Subset: TypeAlias = Array | Dealt
+type Subset = Array | Dealt
 
 
 def holds(subset: Subset, numbers: Array) -> Array:

@@ -1,13 +1,11 @@
 """Cells of text: the form in which delimited files and sheets reach the rest of the reader."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import polars as pl
 
 from lineal.runtime.arrays import Array
-
-Text = TypeVar("Text", pl.Series, pl.Expr)
 
 LABEL_TYPES = (pl.String, pl.Categorical, pl.Enum)
 PADDING = " \t\r\n\0\x1a\xa0\u2009\u200b\u202f\u3000\ufeff"
@@ -44,7 +42,7 @@ class Grid(NamedTuple):
     is_last: bool = True
 
 
-def trimmed(text: Text) -> Text:
+def trimmed[Text: (pl.Series, pl.Expr)](text: Text) -> Text:
     return text.str.strip_chars(PADDING)
 
 

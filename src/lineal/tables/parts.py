@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import polars as pl
 
@@ -12,7 +12,6 @@ from lineal.tables.options import ReadOptions
 PIECE_BYTES = 48 << 20
 SMALL_BYTES = 256 << 20  # Less is simply loaded.
 
-Item = TypeVar("Item")
 Reader = Callable[[list[str]], pl.DataFrame]  # Of these columns, in some rows.
 
 
@@ -139,7 +138,7 @@ def size_of(values: pl.DataFrame | pl.Series) -> int:
     return size if values.dtype != pl.String else 16 * n_rows + size * (size > 12 * n_rows)
 
 
-def grouped(items: Iterable[Item], size: Callable[[Item], int]) -> Iterator[list[Item]]:
+def grouped[Item](items: Iterable[Item], size: Callable[[Item], int]) -> Iterator[list[Item]]:
     """Consecutive items that together make a piece."""
     group: list[Item] = []
     n_bytes = 0

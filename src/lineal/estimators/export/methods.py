@@ -80,11 +80,10 @@ class ExportMethods:
 
         Examples
         --------
-        >>> import lineal, numpy, onnxruntime
+        >>> import lineal
         >>> exported = lineal.LinearRegression().fit([[0], [1]], [1, 3]).to_onnx()
-        >>> session = onnxruntime.InferenceSession(exported.SerializeToString())
-        >>> session.run(["prediction"], {"X": numpy.array([[2.0]])})[0].round(9)
-        array([5.])
+        >>> [each.name for each in (*exported.graph.input, *exported.graph.output)]
+        ['X', 'prediction']
         """
         from lineal.estimators.export.saving import predictor_of
         from lineal.export.onnx_model import to_onnx

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -32,10 +32,7 @@ if TYPE_CHECKING:
     from lineal.estimators.base import Fit, Training
 
 
-Method = TypeVar("Method", bound=Callable[..., Any])
-
-
-def _on_own_threads(method: Method) -> Method:
+def _on_own_threads[Method: Callable[..., Any]](method: Method) -> Method:
     @functools.wraps(method)
     def wrapped(self: "Inquiry", *arguments: Any) -> Any:
         with own_threads(self.estimator.n_jobs):

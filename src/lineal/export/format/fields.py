@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Callable, Collection
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import listing
 
-T = TypeVar("T")
 NON_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 _MAX_DEPTH = 240  # Above that of any formula's expression, and within Python's stack.
 
@@ -38,7 +37,7 @@ class Field:
         path = "".join(reversed(steps)).lstrip(".")
         return Damage(f"{ascii(path[:200])[1:-1] or 'the document'} {complaint}")
 
-    def optional(self, read: Callable[["Field"], T]) -> T | None:
+    def optional[T](self, read: Callable[["Field"], T]) -> T | None:
         return None if self.value is None else read(self)
 
     def entries(self) -> dict[str, "Field"]:

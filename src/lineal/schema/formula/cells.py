@@ -22,6 +22,7 @@ class Crossed(NamedTuple):
     def with_factor(self, other: "Crossed") -> "Crossed":
         size = len(other.combinations)
         keys = self.codes.astype(np.int64) * size + other.codes
+        codes: Array
         if len(self.combinations) * size > 4 * len(keys):
             present, codes = np.unique(keys, return_inverse=True)
         else:

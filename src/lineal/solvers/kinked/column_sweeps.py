@@ -46,7 +46,7 @@ class ColumnSweeps:
         if kinks.groups is None:
             return True
         is_bounded = np.isfinite(kinks.lower) | np.isfinite(kinks.upper)
-        return np.bincount(kinks.groups.label).max() <= _MAX_GROUP and not is_bounded.any()
+        return int(np.bincount(kinks.groups.label).max()) <= _MAX_GROUP and not is_bounded.any()
 
     def cover(self, columns: Array, kinks: Kinks) -> None:
         """Measure the blocks of the columns that are new."""
