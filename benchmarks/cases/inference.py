@@ -80,14 +80,14 @@ def _delays(setting: Setting, cluster: str | None) -> Case:
         return ours(model.summary(data, cluster=cluster) if cluster else model.summary(), "dep_delay")
 
     def pyfixest(tolerance: float) -> list[float]:
-        from pyfixest import feols
+        from pyfixest import MapDemeaner, feols
 
         result = feols(
             f"{DELAYS} | tailnum",
             data,
             vcov={"CRV1": cluster} if cluster else "iid",
             fixef_rm="none",
-            fixef_tol=min(tolerance, 1e-2),
+            demeaner=MapDemeaner(fixef_tol=min(tolerance, 1e-2)),
         )
         return printed(result.tidy(), "dep_delay", ["Estimate", "Std. Error"])
 

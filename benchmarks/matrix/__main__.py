@@ -88,7 +88,7 @@ class Contest:
 
         key = f"{cell.name} | {peer} | {options.seed} | {options.size}"
         if key not in self._kept or "failed" in self._kept[key]:
-            is_patient = cell.first_run_fits or peer in ("glmnet", "skglm", "pyfixest", "adelie")
+            is_patient = cell.first_run_fits or peer.split()[0] in ("glmnet", "skglm", "pyfixest", "adelie")
             self._kept[key] = watch(job, cap, options.limit, is_patient)
             if options.keep:
                 options.keep.write_text(json.dumps(self._kept))

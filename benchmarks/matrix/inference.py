@@ -59,15 +59,23 @@ def _summary(kind: str, data: Data, robust: bool = False) -> Case:
         )
         return printed(estimates, term, ["coef", "se"])
 
-    def pyfixest(tol: float) -> list[float]:
+    def pyfixest(by_projections: bool, tol: float) -> list[float]:
         """It absorbs long factors, and gives their levels no estimates or errors."""
         formula = _formula([name for name in terms if name not in absorbed])
         formula += " | " + " + ".join(absorbed) if absorbed else ""
-        fit = getattr(load("pyfixest"), "feols" if family == "gaussian" else "fepois")
-        result = fit(formula, table, vcov="HC1" if robust else "iid", fixef_rm="none", fixef_tol=tol / 100)
+        library, tol = load("pyfixest"), tol / 100
+        fit = library.feols if family == "gaussian" else library.fepois
+        demeaner = (
+            library.MapDemeaner(fixef_tol=tol)
+            if by_projections
+            else library.LsmrDemeaner(fixef_atol=tol, fixef_btol=tol)
+        )
+        result = fit(formula, table, vcov="HC1" if robust else "iid", fixef_rm="none", demeaner=demeaner)
         return printed(result.tidy(), term, ["Estimate", "Std. Error"])
 
-    others = {} if family == "binomial" else {"pyfixest": pyfixest}
+    others = {} if family == "binomial" else {"pyfixest": partial(pyfixest, False)}
+    if others and len(absorbed) > 1:
+        others["pyfixest projections"] = partial(pyfixest, True)
     if not absorbed:
         others = {"glum": glum} | others | ({} if robust else {"statsmodels": statsmodels})
     return Case(np.abs, with_lineal, others, accuracy=1e-3, two_sided=True)
