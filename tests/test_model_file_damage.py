@@ -1,3 +1,4 @@
+import base64
 import copy
 import json
 import pickle
@@ -46,8 +47,8 @@ def edit(path, change):
 
 
 def test_a_newer_format_asks_for_an_upgrade(path):
-    edit(path, lambda document: document.update(version=2, novelty=[]))
-    with pytest.raises(ValueError, match=r"version 2, which is newer.*Upgrade"):
+    edit(path, lambda document: document.update(version=3, novelty=[]))
+    with pytest.raises(ValueError, match=r"version 3, which is newer.*Upgrade"):
         lineal.load(path)
 
 
@@ -115,6 +116,26 @@ def test_other_tools_may_respell_a_file(encoding, path):
 def test_the_message_says_where_the_damage_is(change, message, path):
     edit(path, lambda document: (change(document), document.update(checksum=None)))
     with pytest.raises(ValueError, match=f"model.json' is damaged: .*{message}"):
+        lineal.load(path)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"shape": [10_000]}, r"shape\[0\] must be a whole number from 10001"),
+        ({"shape": [1, 1, 10_001]}, "shape must have 1 entries"),
+        ({"shape": [2**50, 10_001]}, "base64 must be the base64 of"),
+        ({"base64": "AAAA"}, "base64 must be the base64 of 10,001 doubles"),
+        ({"base64": "\u00e9?"}, "base64 must be the base64 of"),
+        ({"base64": None}, "base64 must be text"),
+        ({"base64": base64.b64encode(np.full(10_001, np.nan)).decode()}, "must hold finite numbers"),
+    ],
+    ids=range(7),
+)
+def test_damage_to_packed_numbers_is_named(change, message, path):
+    lineal.Ridge().fit(np.eye(3, 10_001), [1, 2, 4]).save(path)
+    edit(path, lambda document: document["model"]["linear"]["coefficients"].update(change))
+    with pytest.raises(ValueError, match=f"damaged: model.linear.coefficients.{message}"):
         lineal.load(path)
 
 

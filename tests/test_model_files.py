@@ -1,3 +1,5 @@
+import base64
+import json
 import subprocess
 import sys
 from decimal import Decimal
@@ -109,6 +111,19 @@ def test_the_file_does_not_grow_with_the_rows(make, path):
         make(count).fit(TRAIN[["x", "z"]][:count], TRAIN["y"][:count]).save(path)
         sizes.append(path.stat().st_size)
     assert sizes[1] < sizes[0] + 100
+
+
+@pytest.mark.parametrize(("width", "version"), [(5000, 1), (5001, 2)])
+def test_only_long_arrays_are_packed_and_raise_the_version(width, version, path):
+    X = np.random.default_rng(0).normal(size=(4, width))
+    model = lineal.Ridge().fit(X, X[:, :2])
+    assert_same_state(reloaded(model, path), model, "ridge")
+    document = json.loads(path.read_bytes())
+    written = document["model"]["linear"]["coefficients"]
+    if version == 2:
+        written = np.frombuffer(base64.b64decode(written["base64"]), "<f8").reshape(written["shape"])
+    assert document["version"] == version
+    assert_same(written, model.coef_)
 
 
 def test_a_splitter_that_was_not_saved_stops_a_new_fit(path):

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -10,15 +11,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import lineal
-from lineal.export.format.fields import Damage, Field
+from lineal.export.format.fields import Damage, Field, Packed
 from lineal.export.format.predictor import read_predictor, write_predictor
 from lineal.export.format.record import Record, read_record, write_record
 from lineal.export.predictors import Predictor
 from lineal.export.refusal import Unsupported
 from lineal.runtime.files import write_atomically
 
-FORMAT, VERSION = "lineal-model", 1
+FORMAT, VERSION = "lineal-model", 2
 MAX_BYTES = 2**30
+_PACKED = '"base64": "'  # Within a label, these quotes would be escaped.
+_spell = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 Path = str | os.PathLike[str]
 
@@ -31,14 +34,16 @@ class SavedModel(NamedTuple):
 def write_model(path: Path, saved: SavedModel, check: Callable[[SavedModel], Any]) -> None:
     """`check` is given what a reader would get, and may raise `Damage`."""
     content = {"model": write_predictor(saved.predictor), "estimator": write_record(saved.record)}
-    envelope = {"format": FORMAT, "version": VERSION, "written_by": f"lineal {lineal.__version__}"}
+    envelope = {"format": FORMAT, "version": 1, "written_by": f"lineal {lineal.__version__}"}
     document = envelope | {"checksum": checksum(content)} | content
     try:
         check(_read_content(Field(document)))  # Better to hear of it now than when the rows are gone.
     except Damage as error:
         raise Unsupported(f"the file would not load, since {error}") from None
-    # A lone surrogate becomes the escape that JSON has for it.
-    data = (_laid_out(document, "\n") + "\n").encode(errors="backslashreplace")
+    text = _laid_out(document, "\n") + "\n"
+    if _PACKED in text:  # The others stay at version 1, so that its readers go on opening them.
+        text = text.replace('"version": 1', '"version": 2', 1)
+    data = text.encode(errors="backslashreplace")  # A lone surrogate becomes the escape that JSON has for it.
     if len(data) > MAX_BYTES:
         raise Unsupported(f"the file would have {len(data):,} bytes, and the limit is {MAX_BYTES:,}")
     write_atomically(path, data)
@@ -84,16 +89,18 @@ def checksum(content: Any) -> str:
     digest, pending = hashlib.sha256(), [content]
     while pending:
         value = pending.pop()
-        if isinstance(value, dict):
-            pending += reversed([part for key in sorted(value) for part in (key, value[key])])
-        elif isinstance(value, str):
+        if isinstance(value, str):
             digest.update(value.encode(errors="surrogatepass") + b"\0")
+        elif isinstance(value, dict):
+            pending += [part for key in sorted(value, reverse=True) for part in (value[key], key)]
         elif value is None:
             digest.update(b"\0")
-        elif isinstance(value, list) and not set(map(type, value)) <= {int, float}:
-            pending += reversed(value)
+        elif not isinstance(value, list):
+            digest.update(struct.pack("<d", value + 0.0))  # Adding zero turns -0 into 0.
+        elif (types := set(map(type, value))) <= {int, float}:
+            digest.update(np.add(np.array(value, float), 0.0).astype("<f8").data)
         else:
-            digest.update((np.array(value, "<f8") + 0.0).tobytes())  # Adding zero turns -0 into 0.
+            pending += ["\0".join(value)] if types == {str} else reversed(value)
     return digest.hexdigest()
 
 
@@ -119,9 +126,11 @@ def _refuse_constant(name: str) -> None:
 def _laid_out(value: Any, margin: str) -> str:
     """A line for each member of an object, but none for each number of a list: short, and good in a diff."""
     inner = margin + " "
-    if isinstance(value, dict) and (len(value) > 3 or {dict, list} & set(map(type, value.values()))):
-        lines = (f"{json.dumps(key)}: {_laid_out(each, inner)}" for key, each in value.items())
-        return "{" + inner + f",{inner}".join(lines) + margin + "}"
+    if isinstance(value, Packed):  # Base64 has nothing to escape, and looking for it is slow.
+        return f'{{"shape": {value["shape"]}, {_PACKED}{value["base64"]}"}}'
+    if isinstance(value, dict) and (len(value) > 3 or {dict, list, Packed} & set(map(type, value.values()))):
+        lines = [f"{_spell(key)}: {_laid_out(each, inner)}" for key, each in value.items()]
+        return f"{{{inner}{f',{inner}'.join(lines)}{margin}}}"
     if isinstance(value, list) and value and isinstance(value[0], dict | list):
-        return "[" + inner + f",{inner}".join(_laid_out(each, inner) for each in value) + margin + "]"
-    return json.dumps(value, ensure_ascii=False, allow_nan=False)
+        return f"[{inner}{f',{inner}'.join(_laid_out(each, inner) for each in value)}{margin}]"
+    return _spell(value)

@@ -1,5 +1,6 @@
 """Strict reading of parsed JSON. Every complaint says where in the document it arose."""
 
+import base64
 import math
 from collections.abc import Callable, Collection
 from typing import Any
@@ -11,10 +12,19 @@ from lineal.runtime.errors import listing
 
 NON_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 _MAX_DEPTH = 240  # Above that of any formula's expression, and within Python's stack.
+_MOST_SPELT = 10_000  # Nobody reads more numbers than this, and decimals are ten times as slow as bytes.
 
 
 class Damage(ValueError):
     """The document breaks the format."""
+
+
+class Packed(dict[str, Any]):
+    """The object that stands for many numbers. It keeps them, so that checking a save decodes nothing."""
+
+    def __init__(self, array: Array) -> None:
+        self.array = np.ascontiguousarray(array, "<f8")
+        super().__init__(shape=list(array.shape), base64=base64.b64encode(self.array.data).decode())
 
 
 class Field:
@@ -41,7 +51,7 @@ class Field:
         return None if self.value is None else read(self)
 
     def entries(self) -> dict[str, "Field"]:
-        self.require(type(self.value) is dict, "must be an object")
+        self.require(isinstance(self.value, dict), "must be an object")
         return {key: Field(value, self, key) for key, value in self.value.items()}
 
     def members(self, names: str) -> list["Field"]:
@@ -84,8 +94,36 @@ class Field:
     def number(self, finite: bool = True) -> float:
         return float(self.numbers(finite=finite))
 
+    @property
+    def n_axes(self) -> int:
+        """Of what `numbers` would find here, up to two."""
+        if isinstance(self.value, dict):
+            return len(self.members("shape base64")[0].items())
+        return 0 if type(self.value) is not list else 2 if self.value and type(self.value[0]) is list else 1
+
     def numbers(self, *shape: int | None, finite: bool = True) -> Array:
-        """Nested lists of this shape, where None is any length."""
+        """An array of this shape, where None is any length."""
+        array = (
+            self._unpacked(shape) if shape and isinstance(self.value, dict) else self._spelt(shape, finite)
+        )
+        self.require(not finite or np.isfinite(array).all(), "must hold finite numbers only")
+        return array
+
+    def _unpacked(self, wanted: tuple[int | None, ...]) -> Array:
+        lengths, text = self.members("shape base64")
+        shape = [
+            each.whole(1) if length is None else each.whole(length, length)
+            for each, length in zip(lengths.items(len(wanted)), wanted, strict=True)
+        ]
+        if isinstance(self.value, Packed):
+            return self.value.array
+        encoded = text.text()
+        try:
+            return np.frombuffer(base64.b64decode(encoded, validate=True), "<f8").reshape(shape).astype(float)
+        except ValueError:
+            raise text.damage(f"must be the base64 of {math.prod(shape):,} doubles") from None
+
+    def _spelt(self, shape: tuple[int | None, ...], finite: bool) -> Array:
         level, found = [self.value], []
         for length in shape:
             self.require(set(map(type, level)) <= {list}, f"must be {len(shape)} levels of lists")
@@ -95,9 +133,7 @@ class Field:
         if not finite and str in map(type, level):
             level = [NON_FINITE.get(entry, entry) if type(entry) is str else entry for entry in level]
         self.require(set(map(type, level)) <= {int, float}, "must hold numbers only")
-        array = np.array(level, np.float64).reshape(found)
-        self.require(not finite or np.isfinite(array).all(), "must hold finite numbers only")
-        return array
+        return np.array(level, np.float64).reshape(found)
 
     def wholes(self, low: int, high: int, *shape: int | None) -> Array:
         array = self.numbers(*shape)
@@ -107,8 +143,10 @@ class Field:
 
 
 def write_numbers(values: Any) -> Any:
-    """A number or nested lists of them. JSON has no NaN or infinity, so those are text."""
+    """A number, nested lists of them, or `Packed`. JSON has no NaN or infinity, so lists spell those."""
     array = np.asarray(values, np.float64)
+    if array.size > _MOST_SPELT:
+        return Packed(array)
     if np.isfinite(array).all():
         return array.tolist()
     spelt = array.astype(object)

@@ -7,7 +7,7 @@ import numpy as np
 
 from lineal.export.format.expressions import read_expression, write_expression
 from lineal.export.format.fields import Field, write_numbers
-from lineal.export.format.values import read_label, read_labels, write_value
+from lineal.export.format.values import read_label, read_labels, write_labels, write_value
 from lineal.schema.columns import Kind
 from lineal.schema.factors import OTHER, Factor
 from lineal.schema.formula.bases import Polynomial, Spline
@@ -74,7 +74,7 @@ def _read_column(field: Field) -> Numeric | Factor:
 
 
 def _write_levels(factor: Factor) -> dict[str, Any]:
-    return {"levels": write_value(list(factor.levels)), "shares": list(factor.shares)}
+    return {"levels": write_labels(factor.levels), "shares": write_numbers(factor.share_array)}
 
 
 def _read_levels(levels: Field, shares: Field) -> tuple[tuple[Any, ...], tuple[float, ...]]:

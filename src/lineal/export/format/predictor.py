@@ -6,7 +6,7 @@ import numpy as np
 
 from lineal.classification.decoding import Decoder
 from lineal.export.format.expressions import read_expression, write_expression
-from lineal.export.format.fields import Field
+from lineal.export.format.fields import Field, write_numbers
 from lineal.export.format.inputs import read_inputs, write_inputs
 from lineal.export.format.values import (
     NUMBER_TYPES,
@@ -143,7 +143,7 @@ def _write_linear(model: LinearModel) -> dict[str, Any]:
     return {
         "link": write_link(model.link),
         "intercept": (model.intercept + np.zeros(model.coef.shape[1:])).tolist(),
-        "coefficients": np.asarray(model.coef.T, np.float64).tolist(),
+        "coefficients": write_numbers(model.coef.T),
         "offset": offsets.offset,
         "exposure": offsets.exposure,
         "offset_term": offsets.term and write_expression(offsets.term),
@@ -158,7 +158,7 @@ def _read_linear(field: Field) -> LinearModel:
         "link intercept coefficients offset exposure offset_term unseen missing inputs"
     )
     (schema, width), function = read_inputs(inputs), read_link(link)
-    is_matrix = type(rows := coefficients.value) is list and rows and type(rows[0]) is list
+    is_matrix = coefficients.n_axes == 2
     coef = coefficients.numbers(None, width) if is_matrix else coefficients.numbers(width)
     link.require(is_matrix or function != Softmax(), "needs several outputs")
     is_listed = is_matrix or type(intercept.value) is list

@@ -2,7 +2,7 @@
 
 import datetime
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from typing import Any
 
@@ -161,8 +161,16 @@ def read_label(field: Field) -> Any:
     return label
 
 
+def write_labels(labels: tuple[Any, ...]) -> list[Any]:
+    return list(labels if _are_plain(labels) else map(write_value, labels))
+
+
+def _are_plain(labels: Iterable[Any]) -> bool:
+    return set(map(type, labels)) <= {str, int}
+
+
 def read_labels(field: Field) -> tuple[Any, ...]:
-    is_plain = type(field.value) is list and set(map(type, field.value)) <= {str, int}
+    is_plain = type(field.value) is list and _are_plain(field.value)
     labels = tuple(field.value if is_plain else map(read_label, field.items()))
     field.require(len(set(labels)) == len(labels), "must not repeat a label")
     return labels

@@ -1,4 +1,4 @@
-"""Files that lineal 0.1.0 wrote, and what it answered. If this fails, mend the reader and never the files."""
+"""Files as each format was first written, and their answers. Mend the reader, and never the files."""
 
 import json
 from pathlib import Path
@@ -11,12 +11,16 @@ from exported_models import assert_agrees
 import lineal
 
 FIXTURES = Path(__file__).parent / "fixtures"
-ANSWERS = json.loads((FIXTURES / "format-1-answers.json").read_bytes())
+ANSWERS = {
+    f"{folder}/{name}": answers
+    for folder in ("format-1", "format-2")
+    for name, answers in json.loads((FIXTURES / f"{folder}-answers.json").read_bytes()).items()
+}
 
 
 @pytest.mark.parametrize("name", ANSWERS)
-def test_a_file_of_format_1_gives_the_answers_that_it_first_gave(name):
-    model, then = lineal.load(FIXTURES / "format-1" / f"{name}.json"), ANSWERS[name]
+def test_a_file_gives_the_answers_that_it_first_gave(name):
+    model, then = lineal.load(FIXTURES / f"{name}.json"), ANSWERS[name]
     new = pd.DataFrame(then["rows"], columns=then["columns"]) if then["columns"] else np.array(then["rows"])
     assert type(model).__name__ == then["class"]
     assert_agrees(model, new, then["predict"], then.get("predict_proba", []), 1e-11)
