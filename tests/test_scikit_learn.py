@@ -62,6 +62,10 @@ TARGETS = {
     "multilabel": (NUMBERS > 0).astype(int),
 }
 TIGHT = {"tol": 1e-12, "max_iter": 100_000}
+BY_CLASS = {"use_legacy_attributes": True, **TIGHT}
+needs_1_10 = pytest.mark.skipif(
+    "alpha" not in linear_model.LogisticRegression().get_params(), reason="scikit-learn is older than 1.10"
+)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -90,15 +94,36 @@ TIGHT = {"tol": 1e-12, "max_iter": 100_000}
         ("LassoCV", {"alphas": [0.01, 0.5, 0.1]}, TIGHT, "vector"),
         ("ElasticNetCV", {"alphas": [0.01, 0.1], "l1_ratio": [0.2, 0.9]}, TIGHT, "vector"),
         *[
-            ("LogisticRegressionCV", {"Cs": [1.0, 0.01], "scoring": "neg_log_loss", **more}, TIGHT, target)
+            (
+                "LogisticRegressionCV",
+                {"Cs": [1.0, 0.01], "l1_ratios": [0.0], "scoring": "neg_log_loss", **more},
+                BY_CLASS,
+                target,
+            )
             for target in ("two", "three")
-            for more in ({}, {"use_legacy_attributes": False, "l1_ratios": [0.0]}, {"refit": False})
+            for more in ({}, {"use_legacy_attributes": False}, {"refit": False})
+        ],
+        *[
+            pytest.param(name, options, TIGHT, target, marks=needs_1_10)
+            for name, options, target in [
+                ("LogisticRegression", {"alpha": 3.0}, "three"),
+                ("LogisticRegression", {"alpha": 4, "l1_ratio": 0.5, "solver": "newton-cd"}, "two"),
+                ("PoissonRegressor", {"alpha": 0.1, "l1_ratio": 0.5, "solver": "newton-cd-gram"}, "positive"),
+                *[
+                    ("LogisticRegressionCV", {"alphas": [1.0, 30, 0.1], "scoring": "neg_log_loss", **more}, y)
+                    for more, y in [
+                        ({}, "two"),
+                        ({"refit": False}, "three"),
+                        ({"use_legacy_attributes": True, "l1_ratios": [0.0]}, "three"),
+                    ]
+                ],
+            ]
         ],
     ],
 )
 def test_same_numbers_and_shapes(name, options, theirs, target, intercept):
     ours = getattr(lineal, name)(fit_intercept=intercept, **options).fit(X, TARGETS[target], WEIGHTS)
-    peer = getattr(linear_model, name)(fit_intercept=intercept, **options, **theirs).fit(
+    peer = getattr(linear_model, name)(fit_intercept=intercept, **theirs | options).fit(
         X, TARGETS[target], WEIGHTS
     )
     names = ["coef_", "intercept_", "rank_", "singular_", "alpha_", "best_score_", "cv_results_", "mse_path_"]
@@ -110,6 +135,8 @@ def test_same_numbers_and_shapes(name, options, theirs, target, intercept):
         got = getattr(ours, attribute)
         if isinstance(expected, dict):
             got, expected = [got[key] for key in expected], list(expected.values())
+        if attribute == "alpha_" and getattr(ours, "use_legacy_attributes", None) == "auto":
+            expected = np.ravel(expected)[0]  # Only 1.10 has it, and there it is by default a number.
         assert np.shape(got) == np.shape(expected), attribute
         assert_allclose(got, expected, rtol=1e-5, atol=2e-5, err_msg=attribute)
     assert ours.predict(X).shape == peer.predict(X).shape
@@ -125,6 +152,39 @@ def test_the_textbook_signature():
         warm_start=False, n_jobs=None, l1_ratio=None,
     ).fit(X, TARGETS["three"])  # fmt: skip
     assert_allclose(model.coef_, lineal.LogisticRegression().fit(X, TARGETS["three"]).coef_, atol=1e-5)
+
+
+@pytest.mark.parametrize("multi_class", ["auto", "ovr"])
+def test_alpha_is_the_inverse_of_c(multi_class, tmp_path):
+    def fitted(kind, **options):
+        kind(multi_class=multi_class, **options).fit(X, TARGETS["three"]).save(tmp_path / "model.json")
+        return lineal.load(tmp_path / "model.json")
+
+    by_alpha, by_c = (fitted(lineal.LogisticRegression, **each) for each in ({"alpha": 4}, {"C": 0.25}))
+    assert_array_equal(by_alpha.coef_, by_c.coef_)
+    by_alpha, by_c = (
+        fitted(lineal.LogisticRegressionCV, **each)
+        for each in ({"alphas": [4, 0, 49, 4]}, {"Cs": [0.25, np.inf, 1 / 49, 0.25]})
+    )
+    assert_allclose(by_alpha.coef_, by_c.coef_)
+    assert np.isin(by_alpha.alpha_, [0, 4, 49]).all()
+    assert_allclose(by_alpha.alpha_, 1 / by_c.C_)
+    assert str(by_alpha.summary()) == str(by_c.summary())
+
+
+def test_tuned_logistic_attributes_have_the_shapes_of_1_9_by_default():
+    model = lineal.LogisticRegressionCV(Cs=[1.0, 0.01]).fit(X, TARGETS["three"])
+    assert (model.C_.shape, model.l1_ratio_.shape, model.n_iter_.shape) == ((3,), (3,), (1, 5, 2))
+    assert (model.scores_[2].shape, model.coefs_paths_[2].shape) == ((5, 2), (5, 2, 5))
+    assert model.alpha_ == 1 / model.C_[0]
+
+
+def test_a_strength_is_given_in_one_way_only():
+    for model in (lineal.LogisticRegression(alpha=2, C=2), lineal.LogisticRegressionCV(alphas=3, Cs=[1.0])):
+        with pytest.raises(ValueError, match="not both"):
+            model.fit(X, TARGETS["two"])
+    with pytest.raises(ValueError, match=r"as alpha=\[...\]"):
+        lineal.fit("y ~ x", {"y": TARGETS["two"], "x": X[:, 0]}, alpha="cv", alphas=[1.0])
 
 
 def test_parallel_grid_search_over_a_pipeline():
@@ -178,10 +238,10 @@ def test_scoring_text_labels_on_a_fold_with_one_class(scoring):
     y = TARGETS["two"]
     folds = [(np.arange(60), 60 + np.flatnonzero(y[60:] == "yes"))]
     ours, theirs = (
-        library.LogisticRegressionCV(Cs=[1.0], cv=folds, scoring=scoring, **TIGHT).fit(X, y).scores_["yes"]
+        library.LogisticRegressionCV(Cs=[1.0], cv=folds, scoring=scoring, **BY_CLASS).fit(X, y).scores_["yes"]
         for library in (lineal, linear_model)
     )
-    assert_allclose(ours, theirs, rtol=1e-5)
+    assert_allclose(ours.ravel(), theirs.ravel(), rtol=1e-5)
 
 
 @pytest.mark.parametrize("dtype", [pl.Float32, pl.Int32, pl.Int64])

@@ -6,10 +6,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, softmax
 from sklearn import metrics
+from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from lineal import (
@@ -89,23 +90,52 @@ def test_weights_deep_inside_the_base_are_measured():
     assert np.mean(model.predict(X) == model.estimator_.predict(X)) > 0.95
 
 
-def test_imbalanced_learn_pipelines():
-    pipeline = pytest.importorskip("imblearn.pipeline")
+class Repeater(BaseEstimator):
+    """A sampler by imbalanced-learn's protocol. It repeats class 1 until the classes are level."""
+
+    def fit_resample(self, X, y):
+        rows = np.append(np.flatnonzero(y == 0), np.resize(np.flatnonzero(y), np.sum(y == 0)))
+        return X[rows], y[rows]
+
+
+class Resampling(Pipeline):
+    """As imbalanced-learn's, which may lag behind scikit-learn: samplers act in fit only."""
+
+    def fit_resample(self, X, y):
+        return self[0].fit_resample(X, y)
+
+    def fit(self, X, y):
+        self[-1].fit(*self.fit_resample(X, y))
+        return self
+
+    def predict(self, X):
+        return self[-1].predict(X)
+
+    def predict_proba(self, X):
+        return self[-1].predict_proba(X)
+
+
+def repeating(last):
+    return Resampling([("sampler", Repeater()), ("last", last)])
+
+
+def smote(last):
+    pipeline = pytest.importorskip("imblearn.pipeline", exc_type=ImportError)
     from imblearn.over_sampling import SMOTE
 
+    return pipeline.make_pipeline(SMOTE(random_state=0), last)
+
+
+@pytest.mark.parametrize("resampled", [repeating, smote])
+def test_pipelines_that_resample(resampled):
     X, y = rare()
-    model = Moving(pipeline.make_pipeline(SMOTE(random_state=0), LogisticRegression())).fit(X, y)
+    model = Moving(resampled(LogisticRegression())).fit(X, y)
     assert_array_equal(model.predict(X), model.estimator_.predict(X))
     assert_allclose(model.predict_proba(X)[:, 1].mean(), y.mean(), rtol=0.15)
     last = Moving(LogisticRegression(), priors=np.bincount(y) / len(y))
-    assert_allclose(
-        pipeline.make_pipeline(SMOTE(random_state=0), last).fit(X, y).predict_proba(X), model.predict_proba(X)
-    )
+    assert_allclose(resampled(last).fit(X, y).predict_proba(X), model.predict_proba(X))
     for final in (LinearDiscriminantAnalysis(), OneVsOneClassifier(LogisticRegression())):
-        assert (
-            metrics.recall_score(y, pipeline.make_pipeline(SMOTE(random_state=0), final).fit(X, y).predict(X))
-            > 0.7
-        )
+        assert metrics.recall_score(y, resampled(final).fit(X, y).predict(X)) > 0.7
 
 
 def test_other_priors_give_the_posterior_under_them():

@@ -167,7 +167,7 @@ class LinearEstimator(
             self.__dict__.pop(name, None)
         self.schema_, self.link_, self.offsets_ = schema, loss.link, training.offsets
         self.n_features_in_, self.n_dropped_ = schema.n_columns, response.rows.n_dropped
-        self._has_intercept = bool(training.problem.source.design.constant)
+        self._has_intercept, self.solver_ = bool(training.problem.source.design.constant), self.solver
         if schema.has_names and all(isinstance(name, str) for name in schema.column_names):
             self.feature_names_in_ = np.array(schema.column_names, object)
         if self.formula is not None:

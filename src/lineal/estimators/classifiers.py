@@ -64,7 +64,7 @@ class Logistic(ProbabilisticClassifier, GeneralPenalty):
         self.estimators_, self.code_book_ = fitted, dichotomies.code
         self.decoder_ = Decoder(dichotomies.code, self.multi_class)
         self.coef_, self.intercept_ = members.stacked(fitted)
-        for name in ("n_iter_", "C_", "l1_ratio_"):
+        for name in ("n_iter_", "C_", "alpha_", "l1_ratio_"):
             if hasattr(fitted[0], name):
                 setattr(self, name, np.array([np.max(getattr(each, name)) for each in fitted]))
         for name in ("aliased_", "separated_"):
@@ -110,6 +110,9 @@ class LogisticRegression(Logistic):
         "auto" leaves the choice to `C` and `l1_ratio`.
     C : float, default=1.0
         The inverse of the penalty's strength; `np.inf` for none.
+    alpha : float, default=1.0
+        `1 / C`, as in scikit-learn 1.10. Set one of the two. It is weighed against the summed loss,
+        where the `alpha` of `GLM` and `lineal.fit` is weighed against the mean.
     l1_ratio : float between 0 and 1, default=0.0
         The share of the L1 penalty. With `group_lasso`, 0 stands for 1.
     class_weight : dict or "balanced", optional
@@ -138,6 +141,7 @@ class LogisticRegression(Logistic):
 
     penalty: str | None = field(default="auto", kw_only=False)
     C: float = 1.0
+    alpha: float = 1.0
     l1_ratio: float | None = 0.0  # SelectFromModel does arithmetic with it.
     warm_start: bool = False
     firth: bool = False
@@ -160,7 +164,7 @@ class LogisticRegression(Logistic):
         return self._partial_fit_classes(classes, X, y, sample_weight, offset)
 
     def _strength(self) -> float:
-        return 0.0 if self.firth or self.penalty in (None, "none") else 1 / self.C
+        return 0.0 if self.firth or self.penalty in (None, "none") else single(self.alpha, "alpha") / self.C
 
     def _is_plain_logistic(self) -> bool:
         # Standardising would give each problem a penalty of its own.
@@ -168,9 +172,12 @@ class LogisticRegression(Logistic):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
+        if single(self.alpha, "alpha") != 1 and self.C != 1:
+            raise ValueError(f"Set alpha or C, not both; got alpha={self.alpha!r} and C={self.C!r}.")
         if not self.firth:
             return
         clashes = {
+            "alpha": self.alpha not in (0, 1),
             "C": self.C not in (1, np.inf),
             "l1_ratio": bool(self._regularisation().l1_ratio),
             "link": as_link(self.link) != Logit(),

@@ -239,6 +239,8 @@ def _classifier(table: Any, family: Any, alpha: Any, options: dict[str, Any]) ->
 
 
 def _logistic(table: Any, alpha: Any, options: dict[str, Any]) -> Any:
+    if "alphas" in options:  # The estimator's are weighed against the summed loss, and ours against the mean.
+        raise ValueError("With labels, give the strengths to try as alpha=[...], or their number as Cs.")
     is_tuned, strength = _strengths(alpha)
     defaults: dict[str, Any] = {} if is_tuned else {"C": np.inf}
     if is_tuned or strength or options.get("C", np.inf) != np.inf:

@@ -143,7 +143,7 @@ class RidgePenalised(SquaredErrorEstimator):
 
     def _set_diagnostics(self, training: Training, fit: Fit) -> None:
         super()._set_diagnostics(training, fit)
-        self.n_iter_, self.solver_ = np.full(training.problem.source.n_targets, self.n_iter_), self.solver
+        self.n_iter_ = np.full(training.problem.source.n_targets, self.n_iter_)
 
 
 @with_parameters

@@ -13,6 +13,8 @@ OWN_SOLVERS = ("auto", "gd", "sgd", "normal", "qr")
 FOREIGN_SOLVERS = (
     "lbfgs",
     "liblinear",
+    "newton-cd",
+    "newton-cd-gram",
     "newton-cg",
     "newton-cholesky",
     "sag",
@@ -58,6 +60,7 @@ _FLAG: Rule = (lambda value: isinstance(value, bool | np.bool_)), "True or False
 _POSITIVE: Rule = _number(0, closed=False), "a number above 0"
 _NOT_NEGATIVE: Rule = _number(0), "a finite number, 0 or more"
 _COUNT: Rule = _number(1, kind=Integral), "a whole number, 1 or more"
+_INVERSE: Rule = (lambda value: isinstance(value, Real) and float(value) > 0), "above 0, or np.inf"
 _SHARE: Rule = _number(0, 1), "a number between 0 and 1"
 _FINITE: Rule = _number(-np.inf, closed=False), "a finite number"
 
@@ -66,17 +69,11 @@ RULES: dict[str, Rule] = {
         ["fit_intercept", "positive", "warm_start", "standardize", "dual", "refit", "firth"], _FLAG
     ),
     "alpha": _each(_NOT_NEGATIVE),
-    "C": (
-        (
-            lambda value: (
-                _POSITIVE[0](value) or value is np.inf or (isinstance(value, float) and value == np.inf)
-            )
-        ),
-        "above 0, or np.inf",
-    ),
+    "C": _INVERSE,
     "l1_ratio": _or(None, _each(_SHARE)),
     "l1_ratios": _or(None, _each(_SHARE)),
     "tol": _NOT_NEGATIVE,
+    "use_legacy_attributes": _or("auto", _FLAG),
     "eps": _or(None, (_number(0, 1, closed=False), "a number above 0 and at most 1")),
     "max_iter": _or(None, (_number(0, kind=Integral), "a whole number, 0 or more")),
     "n_jobs": _or(
@@ -123,7 +120,7 @@ def single(value: Any, name: str) -> float:
 
 def as_grid(values: Any, name: str, positive: bool = False) -> np.ndarray:
     """Strengths given by the user, in their order."""
-    is_valid, wanted = _each(_POSITIVE if positive else _NOT_NEGATIVE)
+    is_valid, wanted = _each(_INVERSE if name == "Cs" else _POSITIVE if positive else _NOT_NEGATIVE)
     if not is_valid(values):
         raise ValueError(
             f"{name} must be a number of values to try, or a list in which each is {wanted}; got {values!r}."

@@ -93,11 +93,14 @@ class LogisticRegressionCV(CrossValidated, Logistic):
     ----------
     Cs : int or list of float, default=10
         How many values to try from 1e-4 to 1e4, on a grid that extends itself; or the values.
+    alphas : int or list of float, optional
+        In place of `Cs`: values of `1 / C`, as in scikit-learn 1.10.
     l1_ratios : list of float, optional
     refit : bool, default=True
         If False, average the folds' best coefficients instead of fitting all rows.
-    use_legacy_attributes : bool, default=True
-        The shapes of `C_`, `l1_ratio_`, `scores_` and `coefs_paths_`, as in scikit-learn 1.9.
+    use_legacy_attributes : bool or "auto", default="auto"
+        Whether `C_`, `l1_ratio_`, `scores_` and `coefs_paths_` are by class, as in scikit-learn 1.9.
+        "auto" means yes, unless `alphas` is given. `alpha_` is by class only with True.
     cv, scoring, rule, verbose
         See `docs/tuning.md`. By default the score is minus the mean log loss.
 
@@ -110,9 +113,10 @@ class LogisticRegressionCV(CrossValidated, Logistic):
     """
 
     Cs: Any = 10
+    alphas: Any = None
     l1_ratios: Any = None
     refit: bool = True
-    use_legacy_attributes: bool = True
+    use_legacy_attributes: bool | str = "auto"
 
     _keeps_coefs = _shares_grid = True
 
@@ -132,6 +136,20 @@ class LogisticRegressionCV(CrossValidated, Logistic):
             return super().score(X, y, sample_weight, offset)
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         return float(check_scoring(self, self.scoring)(self, X, y, **weights))
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if self.alphas is not None and as_count(self.Cs, "Cs") != 10:
+            raise ValueError("Set alphas or Cs, not both.")
+
+    def _asked_grid(self) -> tuple[Any, str]:
+        return (self.Cs, "Cs") if self.alphas is None else (self.alphas, "alphas")
+
+    def _given_strengths(self) -> Array | None:
+        """In the user's order."""
+        if as_count(*self._asked_grid()):
+            return None
+        return _inverse(as_grid(self.Cs, "Cs")) if self.alphas is None else as_grid(self.alphas, "alphas")
 
     def _fit_prepared(self, training: Training) -> None:
         self._tune(training, Call(training.response.rows.X, training.response.y, None), None)
@@ -159,10 +177,9 @@ class LogisticRegressionCV(CrossValidated, Logistic):
         ]
 
     def _grid(self, training: Training, candidate: Regularisation, moments: Any) -> tuple[Array, bool]:
-        count = as_count(self.Cs, "Cs")
-        return 1 / (
-            np.logspace(-4, 4, count) if count else np.sort(as_grid(self.Cs, "Cs", positive=True))
-        ), bool(count)
+        if (given := self._given_strengths()) is None:
+            return np.logspace(4, -4, self._grid_size()), True
+        return np.sort(given)[::-1], False
 
     def _refit(
         self, training: Training, candidates: Sequence[Regularisation], choice: Choice, folds: Folds
@@ -182,14 +199,20 @@ class LogisticRegressionCV(CrossValidated, Logistic):
         )
 
     def _set_choice(self, training: Training, candidates: Sequence[Regularisation], choice: Choice) -> None:
-        ratios, Cs = np.array([each.l1_ratio for each in candidates]), 1 / choice.curves[0].strengths
-        order: Any = slice(None)
-        if not as_count(self.Cs, "Cs"):
-            given = as_grid(self.Cs, "Cs")
-            Cs, order = np.sort(given), np.searchsorted(np.sort(given), given)
+        ratios, strengths = np.array([each.l1_ratio for each in candidates]), choice.curves[0].strengths
+        given, is_by_c = self._given_strengths(), self.alphas is None
+        order = np.arange(len(strengths)) if given is None else np.searchsorted(-strengths, -given)
+        self.alphas_ = strengths[order]
+        self.Cs_ = as_grid(self.Cs, "Cs") if is_by_c and given is not None else _inverse(self.alphas_)
+        asked = np.full(len(order), np.nan)  # By the points of the curves, in the user's own terms.
+        asked[order] = self.Cs_ if is_by_c else self.alphas_
         candidate, point = (choice.candidate, choice.point) if self.refit else _best_of_each_fold(choice)[:2]
-        C, ratio = float(np.mean(Cs[point])), float(np.mean(ratios[candidate]))
-        self.Cs_, self.l1_ratios_ = Cs[order], np.array([None]) if self.l1_ratios is None else ratios
+        mean, ratio = (
+            np.mean(asked[np.searchsorted(-strengths, -strengths[point])]),
+            np.mean(ratios[candidate]),
+        )
+        C, alpha = (mean, _inverse(mean)) if is_by_c else (_inverse(mean), mean)
+        self.alpha_, self.l1_ratio_, self.l1_ratios_ = float(alpha), float(ratio), ratios
 
         # By fold, l1_ratio, C, and then class and coefficient.
         scores = -choice.stacked("fold_errors")[:, order].transpose(2, 0, 1) / (1 if self.scoring else 2)
@@ -197,27 +220,31 @@ class LogisticRegressionCV(CrossValidated, Logistic):
         slopes, intercepts = training.problem.to_user(coefs.reshape(len(coefs), -1))
         paths = np.vstack([slopes, intercepts]) if self.fit_intercept else slopes
         paths = np.moveaxis(paths.reshape(len(paths), *coefs.shape[1:]), 0, -1)
-        n_iter = np.full(scores.shape, self.n_iter_[0])
-        self.C_: Any
-        self.scores_: Any
-        self.coefs_paths_: Any
-        if not self.use_legacy_attributes:
-            self.C_, self.l1_ratio_, self.scores_, self.coefs_paths_, self.n_iter_ = (
-                C,
-                ratio,
-                scores,
-                paths,
-                n_iter,
-            )
-            return
+        self.C_: Any = float(C)
+        self.scores_: Any = scores
+        self.coefs_paths_: Any = paths
+        self.n_iter_ = np.full(scores.shape, self.n_iter_[0])
+        if is_by_c if self.use_legacy_attributes == "auto" else self.use_legacy_attributes:
+            self._arrange_by_class()
 
+    def _arrange_by_class(self) -> None:
         def by_c_first(values: Array) -> Array:
             return values[:, 0] if self.l1_ratios is None else values.swapaxes(1, 2)
 
-        labels = self.classes_[-len(self.coef_) :].tolist()
-        self.C_, self.l1_ratio_ = np.full(len(labels), C), np.full(len(labels), ratio)
-        self.scores_, self.n_iter_ = dict.fromkeys(labels, by_c_first(scores)), by_c_first(n_iter)[None]
+        labels, paths = self.classes_[-len(self.coef_) :].tolist(), self.coefs_paths_
+        self.C_, self.l1_ratio_ = np.full(len(labels), self.C_), np.full(len(labels), self.l1_ratio_)
+        self.scores_ = dict.fromkeys(labels, by_c_first(self.scores_))
         self.coefs_paths_ = {label: by_c_first(paths[:, :, :, index]) for index, label in enumerate(labels)}
+        self.n_iter_ = by_c_first(self.n_iter_)[None]
+        if self.l1_ratios is None:
+            self.l1_ratios_ = np.array([None])
+        if self.use_legacy_attributes != "auto":
+            self.alpha_ = np.full(len(labels), self.alpha_)
+
+
+def _inverse(values: Any) -> Any:
+    with np.errstate(divide="ignore"):
+        return 1 / values
 
 
 def _best_of_each_fold(choice: Choice) -> tuple[Array, ...]:

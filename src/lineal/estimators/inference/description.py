@@ -48,7 +48,7 @@ def fitted_penalty(estimator: Any) -> tuple[Regularisation, Any]:
     chosen = estimator._candidates()[0]
     if hasattr(estimator, "l1_ratio_"):
         chosen = replace(chosen, l1_ratio=float(np.ravel(estimator.l1_ratio_)[0]))
-    return chosen, estimator.alpha_ if hasattr(estimator, "alpha_") else 1 / np.ravel(estimator.C_)[0]
+    return chosen, 1 / np.ravel(estimator.C_)[0] if hasattr(estimator, "C_") else estimator.alpha_
 
 
 def _facts(estimator: Any) -> dict[str, Any]:

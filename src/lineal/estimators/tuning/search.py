@@ -11,7 +11,7 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
 
 from lineal.estimators.base import Fit, LinearEstimator, Training, with_parameters
-from lineal.estimators.parameters import as_count, as_grid, check_parameters
+from lineal.estimators.parameters import as_count, as_grid
 from lineal.estimators.paths import automatic_alphas
 from lineal.estimators.tuning.splits import Splits, dealt_splits, is_count, listed_splits
 from lineal.fitting.folds import Adapt, Folds, Relearn, Relearned, Score
@@ -83,8 +83,11 @@ class CrossValidated(LinearEstimator):
         return [self._regularisation()]
 
     def _grid_size(self) -> int:
-        name = "Cs" if hasattr(self, "Cs") else "alphas"
-        return as_count(getattr(self, name), name) or len(as_grid(getattr(self, name), name))
+        return as_count(*self._asked_grid()) or len(as_grid(*self._asked_grid()))
+
+    def _asked_grid(self) -> tuple[Any, str]:
+        """The value and the name of the parameter that sets the grid."""
+        return self.alphas, "alphas"
 
     def _grid(
         self, training: Training, candidate: Regularisation, moments: Moments | None
@@ -122,7 +125,7 @@ class CrossValidated(LinearEstimator):
         return relearn
 
     def _fit_tuned(self, call: Call, groups: Any) -> Self:
-        check_parameters(self)
+        self._check_parameters()
         if isinstance(call.X, Partitioned) and (self.scoring or getattr(self, "store_cv_results", False)):
             raise NeedsAllRows("scoring=" if self.scoring else "store_cv_results")
         with own_threads(self.n_jobs):
