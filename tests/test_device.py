@@ -240,6 +240,53 @@ def test_findings_and_bad_values_are_named(device):
         Ridge().fit(device.put(NUMBER), NUMBER)
 
 
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [
+        (Ridge(), NUMBER),
+        (GLM("poisson"), COUNT),
+        (LogisticRegression(), BINARY.astype(bool)),
+        (LogisticRegression(), CLASSES // 10 - 2.0),
+        (LinearDiscriminantAnalysis(), CLASSES // 10 + 7),
+    ],
+    ids=lambda each: type(each).__name__,
+)
+def test_y_and_predictions_stay_on_the_device(device, fetched, model, y):
+    fitted, expected = (
+        clone(model).fit(device.put(X), device.put(y), WEIGHTS),
+        clone(model).fit(X, y, WEIGHTS),
+    )
+    methods = [name for name in ("predict", "predict_proba") if hasattr(model, name)]
+    answers = [getattr(fitted, name)(device.put(X)) for name in methods]
+    assert max(fetched, default=0) <= 32 * X.shape[1]
+    assert_same_fit(fitted, expected)
+    for name, answer in zip(methods, answers, strict=True):
+        assert_allclose(to_host(answer), getattr(expected, name)(X), rtol=1e-7, atol=1e-7, strict=True)
+
+
+def test_any_y_on_the_device_is_read_as_on_the_host(device):
+    there = device.put(X)
+    for model, y in [
+        (LogisticRegression(class_weight="balanced"), BINARY),
+        (LogisticRegression(), CLASSES),
+        (LogisticRegression(multi_class="ovo"), CLASSES // 10),
+        (lineal.RidgeClassifier(), CLASSES // 10),
+        (GLM("binomial"), BINARY + 1),
+        (GLM("negative_binomial"), COUNT * (1 + 3 * BINARY)),
+    ]:
+        assert_same_fit(clone(model).fit(there, device.put(y)), clone(model).fit(X, y))
+    for model, y, message in [
+        (LogisticRegression(), BINARY / 2, "continuous"),
+        (LogisticRegression(), 0 * BINARY, "only one class"),
+        (LogisticRegression(), BINARY[1:], "inconsistent numbers"),
+        (LogisticRegression(), np.where(BINARY, np.nan, 1), "missing values"),
+        (Ridge(), np.where(BINARY, np.inf, 1), "infinity"),
+        (GLM("poisson"), NUMBER, "outside the range"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            model.fit(there, device.put(y))
+
+
 def test_text_labels_stay_on_the_host():
     labels = np.array(["no", "yes"])[BINARY]
     model = LogisticRegression().fit(STRICT.put(X), labels)

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lineal.losses.links import IDENTITY, Link, Logit
+from lineal.losses.links import IDENTITY, OWN_LINKS, Link, Logit
 from lineal.runtime.arrays import Array
+from lineal.runtime.devices import beside, is_foreign, namespace, to_host
 from lineal.runtime.errors import counted
 from lineal.runtime.memory import check_memory
 from lineal.runtime.threads import own_threads, parallel_map, spans
@@ -69,7 +70,8 @@ class LinearModel(NamedTuple):
     def mean(self, X: Any, offset: Any = None, exposure: Any = None) -> Array:
         new = self._read_for_product(X, offset, exposure)
         mean = self.evaluate(new, self.link.inverse)
-        if self.link != IDENTITY and (count := mean.size - int(np.count_nonzero(np.isfinite(mean)))):
+        xp = namespace(mean)
+        if self.link != IDENTITY and (count := int(xp.count_nonzero(~xp.isfinite(mean)))):
             warn_counted(_describe_outside, {"rows": count})
         return new.spread(mean)
 
@@ -105,6 +107,8 @@ class LinearModel(NamedTuple):
     def evaluate(self, new: NewRows, step: Step | None = None) -> Array:
         """On the complete rows. Many go to all cores, in pieces that stay in cache until `step` is done."""
         encoded, step, n_rows = new.encoded, step or _unchanged, new.encoded.n_rows
+        if getattr(encoded.numbers, "answers_there", False) and self._is_portable(step, new):
+            return self._on_device(new, step)
         if n_rows <= LEAST_PIECE or n_rows <= (size := piece_size(encoded, self.coef)):
             with np.errstate(all="ignore"):
                 return np.ascontiguousarray(step(self._completed(encoded.times(self.coef), new)))
@@ -122,6 +126,23 @@ class LinearModel(NamedTuple):
             result = np.empty((n_rows, *first.shape[1:]), first.dtype)
             parallel_map(fill, spans(n_rows, size))
         return result
+
+    def _is_portable(self, step: Step, new: NewRows) -> bool:
+        """A user's link, and the decoders of reductions, are NumPy's."""
+        own = _unchanged, _highest, self._side, self._both_sides, self.link.inverse
+        return step in own and type(self.link) in OWN_LINKS and new.rows is None
+
+    def _on_device(self, new: NewRows, step: Step) -> Any:
+        numbers = new.encoded.numbers
+        floats = numbers.device.floats
+        with numbers.device.current():
+            eta = numbers.times(floats(self.coef))
+            if not math.isfinite(float(numbers.device.xp.sum(eta))):
+                new.encoded.check_finite(self.schema.coefficient_names)
+            eta += floats(np.asarray(self.intercept))
+            if new.offset is not None:
+                eta += floats(new.offset if eta.ndim == 1 else new.offset[:, None])
+            return step(eta)
 
     def _read_for_product(self, X: Any, offset: Any, exposure: Any) -> NewRows:
         matrix = ready_matrix(self.schema, X, self.coef.ndim == 1) if self.missing == "error" else None
@@ -144,9 +165,11 @@ class LinearModel(NamedTuple):
 
     def _side(self, eta: Array) -> Array:
         is_second = eta > 0 if self.link in (Logit(), IDENTITY) else self.link.inverse(eta) > 0.5
-        return is_second.view(np.uint8)
+        return is_second if is_foreign(is_second) else is_second.view(np.uint8)
 
     def _both_sides(self, eta: Array) -> Array:
+        if is_foreign(eta):
+            return namespace(eta).stack([self.link.complement(eta), self.link.inverse(eta)], axis=1)
         sides = np.empty((len(eta), 2))
         if isinstance(self.link, Logit):  # One exponential serves both.
             against = np.exp(np.minimum(-eta, 709))
@@ -160,6 +183,11 @@ class LinearModel(NamedTuple):
 
 def labels_at(classes: Array, places: Array) -> Array:
     """`classes[places]`, but null where `places` are NaN: NaN among numbers, and else None."""
+    if is_foreign(places):
+        xp = namespace(places)
+        places = xp.astype(places, xp.int64)
+        is_movable = classes.dtype.kind in "fib" or classes.dtype == np.uint8
+        return xp.take(beside(places, classes), places) if is_movable else classes.take(to_host(places))
     if places.dtype.kind != "f":
         return classes.take(places)
     return choose_labels(classes, np.nan_to_num(places).astype(np.intp), places)
@@ -190,7 +218,7 @@ def _unchanged(eta: Array) -> Array:
 def _highest(eta: Array) -> Array:
     """`argmax` of each row. Among few outputs, NumPy's own spends its time on starting each row."""
     count = eta.shape[1]
-    if count > _FEW_OUTPUTS or len(eta) < LEAST_PIECE:
-        return eta.argmax(axis=1)
+    if count > _FEW_OUTPUTS or is_foreign(eta) or len(eta) < LEAST_PIECE:
+        return namespace(eta).argmax(eta, axis=1)
     is_not_below = ~(eta < eta.max(axis=1, keepdims=True))
     return count - (is_not_below * np.arange(count, 0, -1, dtype=np.uint8)).max(axis=1)

@@ -28,6 +28,7 @@ class Design(ABC):
     constant: float
     row_cost: float  # Of one `matvec` and one `rmatvec`.
     is_dense = False
+    is_in_place = False  # Whether dense rows are read where they lie, with no conversion.
     factor_widths: tuple[int, ...] = ()  # Of the leading runs of columns that exclude each other.
 
     @abstractmethod

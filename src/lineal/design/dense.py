@@ -31,7 +31,7 @@ class Dense(Design):
         self._start, self._stop = span or (0, len(values))
         self.shift, self.constant = shift, constant
         self.n_rows, self.n_columns = self._stop - self._start, len(shift)
-        self.row_cost = 0.9 * self.n_columns
+        self.row_cost, self.is_in_place = 0.9 * self.n_columns, _is_native(values)
 
     @property
     def _rows(self) -> Array:
@@ -43,7 +43,7 @@ class Dense(Design):
         return type(self)(values, shift, self.constant, span)
 
     def block(self, start: int, stop: int) -> Self:
-        if _is_native(self._values):
+        if self.is_in_place:
             return self._like(self._values, self.shift, (self._start + start, self._start + stop))
         return self._like(self._rows[start:stop], self.shift)
 
@@ -60,7 +60,7 @@ class Dense(Design):
 
     def select(self, columns: Array) -> Self:
         shift = np.append(self.shift[columns], 0.0)
-        if not (_is_native(self._values) and self._values.flags.c_contiguous):
+        if not (self.is_in_place and self._values.flags.c_contiguous):
             return self._like(_gather(self._rows, columns, axis=1), shift)
         chosen, columns = np.empty((self.n_rows, len(columns)), self._values.dtype), columns.astype(np.uint64)
         pieces = spans(self.n_rows, 1 + 200_000 // (1 + len(columns)))
@@ -81,10 +81,8 @@ class Dense(Design):
             result += self.constant * coef[-1][:, None]
             return result.T
         result = np.empty(self.n_rows)
-        if self._values.flags.c_contiguous:
-            loops.row_matvec(self._rows, self.shift, self.constant, coef, result)
-        else:
-            loops.column_matvec(self._values.T, self._start, self.shift, self.constant, coef, result)
+        values, start, is_by_row = self.storage()
+        loops.MATVEC[is_by_row](values, start, self.shift, self.constant, coef, result)
         return result
 
     def rmatvec(self, values: Array) -> Array:
@@ -94,10 +92,8 @@ class Dense(Design):
             sums = self.constant * values.sum(axis=0)[:, None]
             return np.hstack([*(np.dot(values.T, strip) for _, strip in self._strips()), sums]).T
         result = np.zeros(self.n_columns)
-        if self._values.flags.c_contiguous:
-            loops.row_rmatvec(self._rows, self.shift, self.constant, values, result)
-        else:
-            loops.column_rmatvec(self._values.T, self._start, self.shift, self.constant, values, result)
+        stored, start, is_by_row = self.storage()
+        loops.RMATVEC[is_by_row](stored, start, self.shift, self.constant, values, result)
         return result
 
     def gram(self, weights: Array | None, skip: int = 0) -> tuple[Array, Array]:
@@ -127,14 +123,13 @@ class Dense(Design):
         if count < 6 or width > 6 * count:
             return super().grams(weights, skip)
         # Many weightings of few columns: form each row's products once, and take one matrix product.
-        first, second = np.triu_indices(width)
-        packed = np.zeros((count, len(first)))
+        packed = np.zeros((count, width * (width + 1) // 2))
         for start, stop in spans(self.n_rows, 256):
-            products = np.empty((len(first), stop - start))
+            products = np.empty((packed.shape[1], stop - start))
             loops.pair_products(np.ascontiguousarray(self.tile(np.ones(stop - start), start).T), products)
             packed += np.dot(weights[start:stop].T, products.T)
         grams = np.empty((count, width, width))
-        grams[:, first, second] = grams[:, second, first] = packed
+        loops.unpack_pairs(packed, grams)
         return grams, np.empty((count, 0))
 
     def gram_cost(self, skip: int = 0) -> float:
@@ -142,7 +137,7 @@ class Dense(Design):
 
     def row_gram(self, column_weights: Array) -> Array:
         def product(span: tuple[int, int]) -> tuple[Array]:
-            if self._values.flags.c_contiguous and _is_native(self._values):
+            if self._values.flags.c_contiguous and self.is_in_place:
                 tile = np.empty((self.n_rows, span[1] - span[0]))
                 loops.row_strip(self._rows, span[0], self.shift, roots, tile)
             else:
@@ -167,14 +162,13 @@ class Dense(Design):
 
     def tile(self, factors: Array, start: int = 0) -> Array:
         """Rows from `start` on as float64, shifted, with the constant, each times its factor."""
-        start += self._start
-        if self._values.flags.c_contiguous:
-            tile = np.empty((len(factors), self.n_columns))
-            loops.row_tile(self._values[start:], self.shift, self.constant, factors, tile)
-            return tile
-        tile = np.empty((self.n_columns, len(factors)))
-        loops.column_tile(self._values.T, start, self.shift, self.constant, factors, tile)
-        return tile.T
+        (values, first, is_by_row), room = self.storage(), np.empty(len(factors) * self.n_columns)
+        return loops.TILE[is_by_row](values, first + start, self.shift, self.constant, factors, room)
+
+    def storage(self) -> tuple[Array, int, bool]:
+        """For kernels: the array, or its transpose unless it is in C order; our first row; and that order."""
+        is_by_row = self._values.flags.c_contiguous
+        return self._values if is_by_row else self._values.T, self._start, is_by_row
 
     def _is_ready(self) -> bool:
         return self._values.dtype == np.float64 and not self.shift.any()

@@ -1,10 +1,13 @@
-"""The kernels of dense rows. Those named `row_` read C order, and those named `column_` its transpose."""
+"""The kernels of dense rows. Those named `row_` read C order, and those named `column_` its transpose.
+
+They start at row `start`, and take as many rows as their vector has entries.
+"""
 
 import numpy as np
 
 from lineal.runtime.arrays import Array
 from lineal.runtime.elementwise import prefetch
-from lineal.runtime.jit import exact_helper, kernel
+from lineal.runtime.jit import exact_helper, helper, kernel
 
 
 @exact_helper
@@ -13,9 +16,9 @@ def _less(value: float, shift: float) -> float:
     return value - shift
 
 
-@kernel
-def row_matvec(rows: Array, shift: Array, constant: float, coef: Array, out: Array) -> None:
-    count, width = rows.shape
+@helper
+def row_product(values: Array, start: int, shift: Array, constant: float, coef: Array, out: Array) -> None:
+    rows, count, width = values[start:], len(out), values.shape[1]
     base = constant * coef[width]
     quarter = (count + 3) // 4
     for i in range(quarter):  # Four distant rows at a time: four streams from memory are faster than one.
@@ -33,9 +36,10 @@ def row_matvec(rows: Array, shift: Array, constant: float, coef: Array, out: Arr
         out[i], out[i1], out[i2], out[i3] = a + base, b + base, c + base, d + base
 
 
-@kernel
-def row_rmatvec(rows: Array, shift: Array, constant: float, values: Array, out: Array) -> None:
-    count, width = rows.shape
+@helper
+def row_sums(matrix: Array, start: int, shift: Array, constant: float, values: Array, out: Array) -> None:
+    """Added to `out`."""
+    rows, count, width = matrix[start:], len(values), matrix.shape[1]
     quarter = count // 4
     total = 0.0
     for i in range(quarter):
@@ -53,7 +57,7 @@ def row_rmatvec(rows: Array, shift: Array, constant: float, values: Array, out: 
         total += values[i]
         for j in range(width):
             out[j] += _less(rows[i, j], shift[j]) * values[i]
-    out[width] = constant * total
+    out[width] += constant * total
 
 
 @kernel
@@ -85,18 +89,25 @@ def gather_columns(rows: Array, columns: Array, out: Array) -> None:
             out[i, j] = rows[i, columns[j]]
 
 
-@kernel
-def row_tile(rows: Array, shift: Array, constant: float, factors: Array, out: Array) -> None:
-    width = rows.shape[1]
+@helper
+def rows_as_tile(
+    values: Array, start: int, shift: Array, constant: float, factors: Array, room: Array
+) -> Array:
+    """Shifted, with the constant, and each row times its factor. It is written into `room`."""
+    rows, width = values[start:], values.shape[1]
+    out = room[: len(factors) * (width + 1)].reshape(len(factors), width + 1)
     for i in range(len(factors)):
         factor = factors[i]
         for j in range(width):
             out[i, j] = _less(rows[i, j], shift[j]) * factor
         out[i, width] = constant * factor
+    return out
 
 
-@kernel
-def column_matvec(columns: Array, start: int, shift: Array, constant: float, coef: Array, out: Array) -> None:
+@helper
+def column_product(
+    columns: Array, start: int, shift: Array, constant: float, coef: Array, out: Array
+) -> None:
     for i in range(len(out)):
         out[i] = constant * coef[len(columns)]
     for j in range(len(columns)):
@@ -105,19 +116,17 @@ def column_matvec(columns: Array, start: int, shift: Array, constant: float, coe
             out[i] += _less(column[i], centre) * weight
 
 
-@kernel
-def column_rmatvec(
-    columns: Array, start: int, shift: Array, constant: float, values: Array, out: Array
-) -> None:
+@helper
+def column_sums(columns: Array, start: int, shift: Array, constant: float, values: Array, out: Array) -> None:
     for j in range(len(columns)):
         column, centre, total = columns[j, start:], shift[j], 0.0
         for i in range(len(values)):
             total += _less(column[i], centre) * values[i]
-        out[j] = total
+        out[j] += total
     total = 0.0
     for i in range(len(values)):
         total += values[i]
-    out[len(columns)] = constant * total
+    out[len(columns)] += constant * total
 
 
 @kernel
@@ -133,16 +142,18 @@ def column_moments(
         sums[j], squares[j] = total, square
 
 
-@kernel
-def column_tile(
-    columns: Array, start: int, shift: Array, constant: float, factors: Array, out: Array
-) -> None:
+@helper
+def columns_as_tile(
+    columns: Array, start: int, shift: Array, constant: float, factors: Array, room: Array
+) -> Array:
+    out = room[: len(factors) * (len(columns) + 1)].reshape(len(columns) + 1, len(factors))
     for j in range(len(columns)):
         column, centre = columns[j, start:], shift[j]
         for i in range(len(factors)):
             out[j, i] = _less(column[i], centre) * factors[i]
     for i in range(len(factors)):
         out[len(columns), i] = constant * factors[i]
+    return out.T
 
 
 @kernel
@@ -153,3 +164,20 @@ def pair_products(columns: Array, out: Array) -> None:
             for i in range(columns.shape[1]):
                 out[pair, i] = columns[first, i] * columns[second, i]
             pair += 1
+
+
+@kernel
+def unpack_pairs(packed: Array, out: Array) -> None:
+    """From each row of sums of `pair_products` to a symmetric matrix."""
+    for index in range(len(packed)):
+        pair = 0
+        for first in range(out.shape[1]):
+            for second in range(first, out.shape[1]):
+                out[index, first, second] = out[index, second, first] = packed[index, pair]
+                pair += 1
+
+
+# By whether the array is in C order.
+MATVEC = {True: kernel(row_product), False: kernel(column_product)}
+RMATVEC = {True: kernel(row_sums), False: kernel(column_sums)}
+TILE = {True: kernel(rows_as_tile), False: kernel(columns_as_tile)}

@@ -60,6 +60,7 @@ class Family(ABC):
         low, high, closed = self.response_range
         if (y.min() >= low if closed else y.min() > low) and y.max() <= high:
             return
+        y = np.asarray(y)
         outside = y[(y < low if closed else y <= low) | (y > high)]
         wanted = (
             f"between {low:g} and {high:g}"

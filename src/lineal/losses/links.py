@@ -136,8 +136,9 @@ class Softmax(Link):
         return logs - logs.mean(axis=-1, keepdims=True)
 
     def inverse(self, eta: Array) -> Array:
-        odds = np.exp(eta - eta.max(axis=-1, keepdims=True))
-        odds /= odds.sum(axis=-1, keepdims=True)
+        xp = namespace(eta)
+        odds = xp.exp(eta - xp.max(eta, axis=-1, keepdims=True))
+        odds /= xp.sum(odds, axis=-1, keepdims=True)
         return odds
 
     def inverse_derivative(self, eta: Array) -> Array:
@@ -178,6 +179,7 @@ LINKS: dict[str, Link] = {
     "inverse_squared": Power(-2.0),
     "sqrt": Power(0.5),
 }
+OWN_LINKS = {Softmax, *map(type, LINKS.values())}  # They work on a device's arrays too.
 
 
 def as_link(link: Any) -> Link:

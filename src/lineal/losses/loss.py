@@ -4,14 +4,14 @@ import numpy as np
 
 from lineal.losses import formulas
 from lineal.losses.families import GAUSSIAN, Binomial, Family, Multinomial, NegativeBinomial, Tweedie
-from lineal.losses.links import IDENTITY, LINKS, Link, Log, Logit, Softmax
+from lineal.losses.links import IDENTITY, OWN_LINKS, Link, Log, Logit, Softmax
 from lineal.losses.softmax import cross_entropy
 from lineal.runtime.arrays import Array, scale_rows
 from lineal.runtime.devices import beside, indicators, is_foreign, namespace, to_host
 from lineal.runtime.elementwise import where
 
 _TINY = 1e-300
-_OWN = {Tweedie, Binomial, NegativeBinomial, *map(type, LINKS.values())}
+_OWN = {Tweedie, Binomial, NegativeBinomial, *OWN_LINKS}
 
 
 class Loss:

@@ -1,6 +1,7 @@
 """X on a device, as the host's code sees it."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ class DeviceMatrix:
     """It is indexed and multiplied with NumPy arrays, and stays where it is until `np.asarray` is asked."""
 
     ndim = 2
+    answers_there = False  # Whether predictions for it may stay on its device.
 
     def __init__(self, array: Any) -> None:
         self.array, self.device, self.shape = array, Device.of(array), tuple(array.shape)
@@ -67,3 +69,45 @@ class DeviceMatrix:
         for span in spans(len(self), size):
             tile = self.device.floats(self.array[slice(*span), ...])
             yield slice(*span), tile if shift is None else tile - shift
+
+
+class DeviceVector(DeviceMatrix):
+    """y. Moving it to the host and back would take longer than a GPU's whole fit."""
+
+    ndim = 1
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        return np.asarray(self[:1]).dtype
+
+    def sum(self) -> float:
+        with self.device.current():
+            return float(self.device.xp.sum(self.device.floats(self.array)))
+
+    def min(self) -> float:
+        return self._ends[0]
+
+    def max(self) -> float:
+        return self._ends[1]
+
+    @cached_property
+    def _ends(self) -> list[Any]:
+        xp = self.device.xp
+        with self.device.current():
+            values = xp.astype(self.array, xp.uint8) if self.dtype == bool else self.array
+            return to_host(xp.stack([xp.min(values), xp.max(values)])).tolist()
+
+    def as_labels(self) -> "tuple[Array, DeviceVector] | None":
+        """The classes and the rows' places among them, if they are up to 256 consecutive whole numbers."""
+        xp, (low, high) = self.device.xp, self._ends
+        if not (high - low < 256 and float(low).is_integer() and abs(low) < 2**31):
+            return None
+        with self.device.current():
+            is_float = self.dtype.kind == "f"
+            steps = (self.array if is_float else xp.astype(self.array, xp.int64, copy=False)) - int(low)
+            codes = xp.astype(steps, xp.uint8)
+            if is_float and not xp.all(xp.astype(codes, steps.dtype) == steps):
+                return None
+            if not all(xp.any(codes == code) for code in range(1, int(high - low))):
+                return None
+        return np.arange(int(low), int(high) + 1).astype(self.dtype), DeviceVector(codes)

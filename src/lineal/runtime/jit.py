@@ -108,7 +108,8 @@ def _compile(
         plain, options = _unregistered.pop()
         register_jitable(forceinline=True, **options)(plain)
     key = [function.__name__, _digest("lineal.runtime.vector_math")]
-    called = (function.__globals__.get(name) for name in function.__code__.co_names)
+    called = [function.__globals__.get(name) for name in function.__code__.co_names]
+    called += [cell.cell_contents for cell in function.__closure__ or ()]
     files = {each.__module__ for each in called if isinstance(each, FunctionType)} - {function.__module__}
     key += map(_digest, sorted(files))
     if variant is not None:

@@ -12,8 +12,9 @@ from lineal.losses.loss import Loss
 from lineal.runtime.arrays import Array, scale_rows
 from lineal.runtime.devices import beside, namespace, portable
 from lineal.runtime.threads import spans
+from lineal.solvers import fused
 from lineal.solvers.hessian import Hessian
-from lineal.sources.base import Block, Source
+from lineal.sources.base import Block, Source, tiled
 
 _MAX_DIRECTIONS = 64  # In one pass; it bounds the memory of a block's products.
 
@@ -27,6 +28,7 @@ class Objective:
         outputs = self.n_outputs if self.n_outputs > 1 else 0
         self._shape = (-1, outputs) if outputs else (-1,)
         self.row_cost = source.design.row_cost * (1 + 0.2 * outputs) + loss.cost
+        self.is_fused = fused.suits(source, loss, self.row_cost)
 
     def entries(self, columns: Array) -> Array:
         """The positions, among flat coefficients, of these columns and of the constant."""
@@ -41,7 +43,10 @@ class Objective:
 
     def evaluate(self, coef: Array) -> tuple[float, Array]:
         """The value and the gradient."""
-        task = portable(functools.partial(_value_and_gradient, self.loss, self.shaped(coef)))
+        mark, on_block = (
+            (tiled, fused.value_and_gradient) if self.is_fused else (portable, _value_and_gradient)
+        )
+        task = mark(functools.partial(on_block, self.loss, self.shaped(coef)))
         value, gradient = self.source.reduce(task, self.size, self.row_cost)
         return value, gradient
 

@@ -34,6 +34,12 @@ class Block(NamedTuple):
 Task = Callable[[Block], Sequence[Any]]
 
 
+def tiled[Function: Task](task: Function) -> Function:
+    """Mark a task that cuts a block into cache-sized tiles itself, so that blocks may be long."""
+    task.is_tiled = True  # type: ignore[attr-defined]
+    return task
+
+
 class Source(Protocol):
     n_rows: int
     n_targets: int

@@ -8,7 +8,7 @@ import numpy as np
 from lineal.design.device import DeviceDense, DeviceDesign
 from lineal.runtime import devices
 from lineal.runtime.arrays import Array
-from lineal.runtime.device_matrix import DeviceMatrix
+from lineal.runtime.device_matrix import DeviceMatrix, DeviceVector
 from lineal.runtime.devices import to_host
 from lineal.runtime.threads import spans, stop_if_cancelled
 from lineal.sources.base import Block, Task
@@ -56,5 +56,12 @@ class DeviceSource(MemorySource):
     @cached_property
     def _vectors(self) -> list[Any]:
         """Moved once. Class numbers stay one byte each."""
-        y = self.y if self.y.itemsize == 1 else self.y.astype(np.float64, copy=False)
+        y: Any = self.y
+        y = (
+            y.array
+            if isinstance(y, DeviceVector)
+            else y
+            if y.itemsize == 1
+            else y.astype(np.float64, copy=False)
+        )
         return [self.design.device.put(each) for each in (y, self.weights, self.offset, self._rows)]

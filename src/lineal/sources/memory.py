@@ -15,7 +15,9 @@ from lineal.sources.subsets import Dealt, Subset
 
 _BLOCK_COST = 300_000  # Long enough to hide Python's share, short enough for a block to stay in cache.
 _LONGEST_BLOCK = 3_000_000  # A costly task, as with many classes, also has large temporaries.
+_MANY_BLOCKS = 48  # They keep many cores evenly busy.
 _LOSS_COST = 8
+_DRAWS = 4093  # Then they repeat, with a period that is a prime.
 _COPY_ENTRIES = 4_000_000  # Up to this size, a subset of dense rows is copied once and not on every pass.
 
 
@@ -60,6 +62,16 @@ class MemorySource:
             self.design.is_dense and self.n_rows * self.design.n_columns > _COPY_ENTRIES
         ):
             self.design, self._rows = self.design.take(self._rows), None
+        is_long = getattr(task, "is_tiled", False) and self._rows is None and self.design.is_in_place
+        size = self._long_block(row_cost) if is_long else self._cached_block(result_size, row_cost)
+        n_results = 2 + min(thread_count(), self.n_rows / size) if result_size > 1_000_000 else 0
+        check_memory(8 * result_size * n_results, "The sums over the rows", "Use fewer columns or threads.")
+        if self.n_rows <= size:
+            stop_if_cancelled()
+            return list(task(self.load()))
+        return parallel_sum(lambda span: task(self.block(slice(*span))), spans(self.n_rows, int(size)))
+
+    def _cached_block(self, result_size: int, row_cost: float) -> float:
         pass_cost = self.design.row_cost + _LOSS_COST
         # Allocating and adding up a block's result must stay a small part of its work.
         block_cost = _BLOCK_COST if self.design.is_dense else 3 * _BLOCK_COST  # Codes and indices are small.
@@ -70,12 +82,11 @@ class MemorySource:
             size = max(size, min(tall, self.n_rows / 2))
         if self.design.is_dense and self.design.n_columns > 4096:
             size = max(size, 120)  # A block's result is as large as one of these rows.
-        n_results = 2 + min(thread_count(), self.n_rows / size) if result_size > 1_000_000 else 0
-        check_memory(8 * result_size * n_results, "The sums over the rows", "Use fewer columns or threads.")
-        if self.n_rows <= size:
-            stop_if_cancelled()
-            return list(task(self.load()))
-        return parallel_sum(lambda span: task(self.block(slice(*span))), spans(self.n_rows, int(size)))
+        return size
+
+    def _long_block(self, row_cost: float) -> float:
+        cost = min(max(self.n_rows * row_cost / _MANY_BLOCKS, _BLOCK_COST), 10 * _LONGEST_BLOCK)
+        return max(32, -(-cost // row_cost))
 
     def block(self, rows: slice | Array) -> Block:
         if self._rows is not None:
@@ -110,8 +121,9 @@ class MemorySource:
     def sample(self, n_rows: int) -> Self:
         # One row from each stretch: sorted rows are covered evenly, and periodic ones do not resonate.
         stride = self.n_rows // n_rows
-        starts = np.arange(0, self.n_rows - stride + 1, stride)
-        return self.take(starts + np.random.default_rng(0).integers(stride, size=len(starts)), copy=True)
+        rows = np.arange(0, self.n_rows - stride + 1, stride)
+        rows += np.resize(np.random.default_rng(0).integers(stride, size=min(len(rows), _DRAWS)), len(rows))
+        return self.take(rows, copy=True)
 
     def changed(self, change: Callable[[Self], Any]) -> Self:
         return change(self)

@@ -10,6 +10,7 @@ from sklearn import config_context
 
 from lineal.estimators.parts.calls import call_on_parts
 from lineal.fitting.opening import is_outside
+from lineal.runtime.device_matrix import DeviceMatrix, DeviceVector
 from lineal.runtime.devices import Device, is_foreign, to_host
 from lineal.schema.arrays import as_matrix
 
@@ -29,6 +30,7 @@ _ON_HOST = (
     "plot",
     "report",
 )
+_ANSWER_THERE = ("predict", "predict_proba", "decision_function")
 
 
 class TakesRowsAnywhere:
@@ -54,7 +56,8 @@ class TakesRowsAnywhere:
 
 def _through_door(method: Callable[..., Any], keeps_x: bool) -> Callable[..., Any]:
     names = list(inspect.signature(method).parameters)[1:]
-    place = names.index("X") if "X" in names else 0  # A method that only passes X on has it first.
+    names = names if "X" in names else ["X"]  # A method that only passes X on has it first.
+    place = names.index("X")
 
     @functools.wraps(method)
     def wrapper(self: Any, *arguments: Any, **options: Any) -> Any:
@@ -67,14 +70,32 @@ def _through_door(method: Callable[..., Any], keeps_x: bool) -> Callable[..., An
         else:
             return method(self, *arguments, **options)
         inner = as_matrix(X) if keeps_x and is_foreign(X) else to_host(X)
-        given = [inner if index == place else to_host(each) for index, each in enumerate(arguments)]
-        named = {name: inner if name == "X" else to_host(each) for name, each in options.items()}
+        moved = functools.partial(_argument, self, method.__name__, inner)
+        given = [moved(name, each) for name, each in zip(names, arguments, strict=False)]
+        given += map(to_host, arguments[len(names) :])
+        named = {name: moved(name, each) for name, each in options.items()}
         with config_context(array_api_dispatch=False):
             result = method(self, *given, **named)
         return _returned(result, Device.of(X)) if is_foreign(X) else result
 
     wrapper.is_behind_door = True  # type: ignore[attr-defined]
     return wrapper
+
+
+def _argument(estimator: Any, method: str, X: Any, name: str, value: Any) -> Any:
+    """Only a single linear model leaves y and its predictions on the device."""
+    is_plain = isinstance(X, DeviceMatrix) and hasattr(estimator, "_prepare")
+    if name == "X":
+        if is_plain and is_foreign(value):
+            X.answers_there = method in _ANSWER_THERE and getattr(estimator, "_label_dtype", None) is None
+        return X
+    if not (is_plain and (method, name) == ("fit", "y") and is_foreign(value) and value.ndim == 1):
+        return to_host(value)
+    is_single = getattr(estimator, "multi_class", "auto") in ("auto", "multinomial")
+    is_single &= not hasattr(estimator, "cv") and estimator.device is None
+    beside = as_matrix(value[:, None]) if is_single and value.shape[0] else None
+    is_beside = isinstance(beside, DeviceMatrix) and beside.device == X.device
+    return DeviceVector(beside.array[:, 0]) if is_beside else to_host(value)
 
 
 def _returned(result: Any, device: Device) -> Any:

@@ -10,6 +10,7 @@ from lineal.losses.families import Binomial
 from lineal.losses.links import Logit, Softmax, as_link
 from lineal.losses.loss import Loss, MultinomialLoss, make_loss
 from lineal.runtime.arrays import Array
+from lineal.runtime.device_matrix import DeviceVector
 from lineal.runtime.errors import listing, warn
 from lineal.schema.arrays import as_real, check_finite, check_length, is_sparse
 from lineal.schema.columns import column_as_numbers, is_column, is_plain, kind_of
@@ -23,7 +24,7 @@ def read_numbers(y: Any, rows: Rows, several: bool = False) -> Array:
         y = (frame := Frame(y)).numbers(frame.names)
     elif is_column(y) and not is_plain(getattr(y, "dtype", None)):
         y = column_as_numbers(y, kind_of(y, "y"), "y")
-    values = as_real(y.toarray() if is_sparse(y) else y, "y")
+    values: Any = y if isinstance(y, DeviceVector) else as_real(y.toarray() if is_sparse(y) else y, "y")
     if not (several and values.ndim == 2 and values.shape[1]):
         values = _as_vector(values)
     check_length(len(values), rows.n_rows, "y")
@@ -36,6 +37,10 @@ def label_codes(y: Any, rows: Rows) -> tuple[Array, Array]:
     """The labels that the kept rows have, and each row's place among them."""
     if is_sparse(y):
         raise ValueError("y is a sparse matrix, but class labels must be one dense column.")
+    if isinstance(y, DeviceVector) and len(y) == rows.n_rows:
+        found: Any = (y if rows.kept is None else y[rows.kept]).as_labels()
+        if found:
+            return found
     if not is_column(y) or is_plain(getattr(y, "dtype", None)):
         y = _as_vector(np.asarray(y))
     check_length(len(y), rows.n_rows, "y")
