@@ -93,7 +93,7 @@ def _argument(estimator: Any, method: str, X: Any, name: str, value: Any) -> Any
         return to_host(value)
     is_single = getattr(estimator, "multi_class", "auto") in ("auto", "multinomial")
     is_single &= not hasattr(estimator, "cv") and estimator.device is None
-    beside = as_matrix(value[:, None]) if is_single and value.shape[0] else None
+    beside: Any = as_matrix(value[:, None]) if is_single and value.shape[0] else None
     is_beside = isinstance(beside, DeviceMatrix) and beside.device == X.device
     return DeviceVector(beside.array[:, 0]) if is_beside else to_host(value)
 
