@@ -114,7 +114,7 @@ needs_1_10 = pytest.mark.skipif(
                     for more, y in [
                         ({}, "two"),
                         ({"refit": False}, "three"),
-                        ({"use_legacy_attributes": True, "l1_ratios": [0.0]}, "three"),
+                        ({"use_legacy_attributes": True}, "three"),
                     ]
                 ],
             ]

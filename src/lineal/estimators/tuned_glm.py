@@ -228,15 +228,17 @@ class LogisticRegressionCV(CrossValidated, Logistic):
             self._arrange_by_class()
 
     def _arrange_by_class(self) -> None:
+        lacks_ratios = self.l1_ratios is None and self.alphas is None  # Only 1.9 leaves their axis out.
+
         def by_c_first(values: Array) -> Array:
-            return values[:, 0] if self.l1_ratios is None else values.swapaxes(1, 2)
+            return values[:, 0] if lacks_ratios else values.swapaxes(1, 2)
 
         labels, paths = self.classes_[-len(self.coef_) :].tolist(), self.coefs_paths_
         self.C_, self.l1_ratio_ = np.full(len(labels), self.C_), np.full(len(labels), self.l1_ratio_)
         self.scores_ = dict.fromkeys(labels, by_c_first(self.scores_))
         self.coefs_paths_ = {label: by_c_first(paths[:, :, :, index]) for index, label in enumerate(labels)}
         self.n_iter_ = by_c_first(self.n_iter_)[None]
-        if self.l1_ratios is None:
+        if lacks_ratios:
             self.l1_ratios_ = np.array([None])
         if self.use_legacy_attributes != "auto":
             self.alpha_ = np.full(len(labels), self.alpha_)
