@@ -7,7 +7,9 @@ from numpy.testing import assert_allclose
 from reference import STORAGES, draw
 from scipy import optimize, stats
 from sklearn import linear_model
-from sklearn.metrics import log_loss
+from sklearn.base import clone
+from sklearn.datasets import load_iris
+from sklearn.metrics import get_scorer, log_loss
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, StratifiedKFold, TimeSeriesSplit
 
 import lineal
@@ -80,6 +82,73 @@ def test_a_scorer():
         for s in (None, "neg_log_loss")
     )
     assert_allclose(plain.scores_[1], scored.scores_[1])
+
+
+def assert_same_by_name_and_by_scorer(model, scoring, data, attribute):
+    by_name, by_scorer = (
+        getattr(clone(model).set_params(scoring=each).fit(*data), attribute)
+        for each in (scoring, get_scorer(scoring))
+    )
+    assert_allclose(by_name, by_scorer, rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("family", "link", "scoring"),
+    [
+        *[
+            (*kind, scoring)
+            for kind in (("binomial", "logit"), ("multinomial", "logit"))
+            for scoring in ("accuracy", "balanced_accuracy", "neg_log_loss", "neg_brier_score")
+        ],
+        ("binomial", "logit", "roc_auc"),
+        ("binomial", "cloglog", "accuracy"),
+    ],
+)
+def test_named_scorers_of_classes_give_scikit_learns_values(family, link, scoring):
+    frame, y, weights = table(family)
+    tied = frame[["shop"]].assign(size=frame["size"].round())
+    model = lineal.LogisticRegressionCV(alphas=[1e-3, 3], cv=2, link=link, class_weight="balanced")
+    assert_same_by_name_and_by_scorer(model, scoring, (tied, y, weights), "scores_")
+
+
+@pytest.mark.parametrize(
+    "scoring", ["r2", "neg_mean_squared_error", "neg_root_mean_squared_error", "neg_mean_absolute_error"]
+)
+def test_named_scorers_of_numbers_give_scikit_learns_values(scoring):
+    frame, y, weights = table("poisson")
+    constant = [(np.arange(100), 100 + np.flatnonzero(y[100:] == 1))]
+    for model in (
+        lineal.GLMCV("poisson", alphas=[1, 0.1], cv=2, exposure="years"),
+        lineal.RidgeCV(cv=constant),
+        lineal.RidgeCV(),
+    ):
+        data = frame.assign(years=weights + 1), y, weights
+        assert_same_by_name_and_by_scorer(model, scoring, data, "error_path_")
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_a_class_that_a_fold_never_saw_is_never_predicted():
+    X, y = load_iris(return_X_y=True)  # Sorted by class.
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    model = lineal.LogisticRegressionCV(alphas=np.logspace(4, -4, 10), cv=KFold(3), scoring="accuracy")
+    assert not model.fit(X, y).scores_.any()
+    # Of two classes, a softmax has half the penalty of a logistic regression.
+    others = linear_model.LogisticRegression(C=2 / model.alphas_[6], solver="newton-cholesky", tol=1e-10)
+    slopes = model.coefs_paths_[0, 0, 6, :, :-1]
+    assert_allclose(slopes[2] - slopes[1], others.fit(X[50:], y[50:]).coef_[0], rtol=1e-5)
+
+
+@pytest.mark.parametrize("reduction", [lineal.OneVsRestClassifier, lineal.OneVsOneClassifier])
+@pytest.mark.parametrize("options", [{"formula": "~ shop + bs(trend, df=5)"}, {"missing": "impute"}], ids=str)
+def test_members_of_a_reduction_learn_from_their_training_rows_only(reduction, options):
+    frame, y, weights = table("multinomial")
+    frame.loc[::7, "size"] = np.nan
+    base = lineal.LogisticRegressionCV(alphas=[3.0, 0.3], cv=KFold(2), standardize=True, **options)
+    classes, member = np.unique(y), reduction(base).fit(frame, y, weights).estimators_[0]
+    is_pair = reduction is lineal.OneVsOneClassifier
+    rows = (weights > 0) & (np.isin(y, classes[:2]) | (not is_pair))
+    alone = clone(base).fit(frame[rows], y[rows] == classes[int(is_pair)], weights[rows])
+    assert_allclose(member.scores_, alone.scores_, rtol=1e-5)
 
 
 def test_a_class_with_one_row():

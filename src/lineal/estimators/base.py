@@ -14,6 +14,7 @@ from lineal.estimators.input.door import TakesRowsAnywhere
 from lineal.estimators.input.reading import ReadsRows, Response, Training
 from lineal.estimators.parameters import OWN_SOLVERS, check_parameters, single
 from lineal.estimators.plotting.methods import PlotMethods
+from lineal.fitting.absent_classes import solve_for_present
 from lineal.fitting.findings import report
 from lineal.fitting.regularisation import Regularisation
 from lineal.fitting.routes import solve_path
@@ -128,7 +129,9 @@ class LinearEstimator(
     ) -> Fit:
         problem, loss = training.problem, training.response.loss
         penalty = regularisation.build(problem, gram=moments.gram if moments else None)
-        (solution,) = solve_path(problem.source, loss, penalty, [strength], self._settings(), start, moments)
+        # Only a class weight of zero can leave a class without rows.
+        solve = solve_path if getattr(self, "class_weight", None) is None else solve_for_present
+        (solution,) = solve(problem.source, loss, penalty, [strength], self._settings(), start, moments)
         solution.gram = moments.gram if moments else solution.gram
         return Fit(solution, loss, penalty, strength)
 

@@ -186,7 +186,11 @@ def fit_own(template: Any, training: Training, dichotomies: Dichotomies) -> list
 
         taken = source.changed(binary)
         response = whole._replace(rows=blank._replace(n_rows=taken.n_rows))
-        member._fit_prepared(training._replace(problem=replace(problem, source=taken), response=response))
+        origin = None
+        if hasattr(member, "cv") and problem.parts is None:  # Its folds may have to learn from X again.
+            used, (rows, labels) = training.response.rows, dichotomies.problem(index)
+            origin = Response(used if rows is None else used.take(rows), labels, whole.loss)
+        member._fit_prepared(Training(replace(problem, source=taken), response, training.offsets, origin))
         return member
 
     members: list[Any] = [None] * dichotomies.n_problems

@@ -18,7 +18,7 @@ from lineal.estimators.input.door import TakesRowsAnywhere
 from lineal.estimators.plotting.methods import PlotMethods
 from lineal.estimators.rebalancing import assumed_shares
 from lineal.estimators.tuning.judged import Judged, fit_clone
-from lineal.estimators.tuning.search import Call
+from lineal.fitting.rows import Given
 from lineal.model import choose_labels
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import listing, warn
@@ -95,7 +95,7 @@ class ThresholdMovingClassifier(
         """Fit the estimator to all rows, and set the rule. `groups` stay together in the splits."""
         self._check_parameters()
         require_labels(self, y)
-        call = Call(X if isinstance(X, Partitioned) else any_rows(X, sample_weight).X, y, sample_weight)
+        call = Given(X if isinstance(X, Partitioned) else any_rows(X, sample_weight).X, y, sample_weight)
         fitted = fit_clone(self.estimator, X, y, sample_weight)
         judged, classes = Judged.of(fitted, call), np.asarray(fitted.classes_)
         codes, weights = judged.codes, judged.weights

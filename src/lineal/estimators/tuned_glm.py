@@ -12,16 +12,19 @@ from lineal.estimators.classifiers import Logistic
 from lineal.estimators.glm import AnyFamily
 from lineal.estimators.input.responses import class_loss, class_weights, read_labels
 from lineal.estimators.parameters import as_count, as_grid
-from lineal.estimators.tuning.search import Call, Choice, CrossValidated
+from lineal.estimators.tuning.search import Choice, CrossValidated
 from lineal.fitting.dispersion import fit_with_theta
-from lineal.fitting.folds import Adapt, Folds
+from lineal.fitting.folds import Adapt, Folds, Relearn, Relearned
+from lineal.fitting.problem import Problem
 from lineal.fitting.regularisation import Regularisation
-from lineal.fitting.rows import Rows
+from lineal.fitting.rows import Given, Rows
 from lineal.losses.loss import Loss
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
+from lineal.schema.schema import Schema
 from lineal.solvers.solution import Solution
 from lineal.sources.base import Source
+from lineal.sources.subsets import Subset
 
 
 @with_parameters
@@ -67,7 +70,7 @@ class GLMCV(CrossValidated, AnyFamily):
         groups: Any = None,
     ) -> Self:
         """Choose `alpha_`, and fit all rows with it. `groups` stay together in the splits."""
-        return self._fit_tuned(Call(X, y, sample_weight, offset, exposure), groups)
+        return self._fit_tuned(Given(X, y, sample_weight, offset, exposure), groups)
 
     def _candidates(self) -> Sequence[Regularisation]:
         ratios = as_grid(self._default_l1_ratio() if self.l1_ratio is None else self.l1_ratio, "l1_ratio")
@@ -128,7 +131,7 @@ class LogisticRegressionCV(CrossValidated, Logistic):
             raise ValueError("Without a penalty there is nothing to tune. Use LogisticRegression(C=np.inf).")
         if self._fit_reduction(X, y, sample_weight, offset, groups):
             return self
-        return self._fit_tuned(Call(X, y, sample_weight, offset), groups)
+        return self._fit_tuned(Given(X, y, sample_weight, offset), groups)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None) -> float:
         """By `scoring` if that is given, as in scikit-learn; else the accuracy."""
@@ -152,7 +155,29 @@ class LogisticRegressionCV(CrossValidated, Logistic):
         return _inverse(as_grid(self.Cs, "Cs")) if self.alphas is None else as_grid(self.alphas, "alphas")
 
     def _fit_prepared(self, training: Training) -> None:
-        self._tune(training, Call(training.response.rows.X, training.response.y, None), None)
+        self._tune(training, Given(training.response.rows.X, training.response.y, None), None)
+
+    def _relearn(self, training: Training, call: Given) -> Relearn | None:
+        """The members of a reduction share the columns of their final fits, but not those of their folds."""
+        if (origin := training.origin) is None:
+            return super()._relearn(training, call)
+        if not (self.refit and self._learns_from_values(origin.rows)):
+            return None
+
+        def problem(places: Any, schema: Schema | None = None) -> Problem:
+            rows = origin.rows.take(places)
+            if schema is None:
+                schema, encoded = rows.learn(self._learner(rows, is_penalised=True))
+            else:
+                encoded = rows.encoded(schema, "expected")
+            offset = training.offsets.total(rows.table, rows.n_rows, None, None, rows.kept)
+            return Problem.of(rows, schema, encoded, origin.y[places], offset, self._fits_intercept(rows))
+
+        def relearn(train: Subset, test: Subset) -> Relearned:
+            own = problem(train)
+            return Relearned(own, problem(test, own.schema), None)
+
+        return relearn
 
     def _response(self, y: Any, rows: Rows) -> Response:
         classes, codes = read_labels(y, rows)  # Class weights wait for the folds: "balanced" looks at y.

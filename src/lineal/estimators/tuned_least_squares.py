@@ -13,10 +13,11 @@ from lineal.estimators.input.responses import read_numbers
 from lineal.estimators.lasso import SparseRegressor
 from lineal.estimators.least_squares import RidgePenalised, SquaredErrorRegressor
 from lineal.estimators.parameters import as_count, as_grid
-from lineal.estimators.tuning.search import Call, Choice, CrossValidated
+from lineal.estimators.tuning.scorers import Answers
+from lineal.estimators.tuning.search import Choice, CrossValidated
 from lineal.fitting.leave_one_out import LeaveOneOut
 from lineal.fitting.regularisation import Regularisation
-from lineal.fitting.rows import Rows
+from lineal.fitting.rows import Given, Rows
 from lineal.fitting.selection import Curve, extended
 from lineal.losses.loss import SQUARED_ERROR
 from lineal.runtime.arrays import Array, scale_rows
@@ -59,9 +60,9 @@ class RidgeCV(CrossValidated, RidgePenalised, SquaredErrorRegressor):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose `alpha_`, and fit all rows with it. `groups` stay together in the splits."""
-        return self._fit_tuned(Call(X, y, sample_weight), groups)
+        return self._fit_tuned(Given(X, y, sample_weight), groups)
 
-    def _tune(self, training: Training, call: Call, groups: Any) -> None:
+    def _tune(self, training: Training, call: Given, groups: Any) -> None:
         self.__dict__.pop("cv_results_", None)
         if self.cv is not None or groups is not None:
             if self.alpha_per_target or self.store_cv_results:
@@ -122,6 +123,11 @@ class RidgeCV(CrossValidated, RidgePenalised, SquaredErrorRegressor):
         if self.rule == "1se":
             raise ValueError("rule='1se' with scoring= needs folds to have a standard error. Pass cv=5.")
         scorer, source = check_scoring(self, self.scoring), training.problem.source
+        if metric := self._metric(training):
+            rows = source.load()
+            found = metric(Answers.of(rows, rows.y - residuals[:, :, 0], training.response.loss.link))
+            if np.isfinite(found).all():
+                return -found[:, None]
         y, weights = (
             source.y.reshape(source.n_rows, -1),
             {} if source.weights is None else {"sample_weight": source.weights},
@@ -191,7 +197,7 @@ class LassoCV(CrossValidated, SparseRegressor):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose `alpha_`, and fit all rows with it. `groups` stay together in the splits."""
-        return self._fit_tuned(Call(X, y, sample_weight), groups)
+        return self._fit_tuned(Given(X, y, sample_weight), groups)
 
     @property
     def mse_path_(self) -> Array:

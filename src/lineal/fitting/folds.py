@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lineal.fitting import costs
+from lineal.fitting.absent_classes import solve_for_present
 from lineal.fitting.held_out import average_unseen_levels, mean_deviance, predicted_deviance
 from lineal.fitting.problem import Problem
 from lineal.fitting.regularisation import Regularisation
-from lineal.fitting.routes import moments_skip, solve_path
+from lineal.fitting.routes import moments_skip
 from lineal.fitting.selection import Curve
 from lineal.fitting.settings import Settings
 from lineal.losses.loss import Loss
@@ -27,8 +28,8 @@ from lineal.sources.subsets import Dealt, Subset
 
 # From the rows to be fitted, the penalty and its weakest strength: those rows as reweighted, and their loss.
 Adapt = Callable[[Source, Penalty, float], tuple[Source, Loss]]
-# From the held-out rows' numbers in X and the coefficients by strength: errors.
-Score = Callable[[Subset, Array], Array]
+# From the held-out rows' numbers in X, those rows, and the coefficients by strength: errors.
+Score = Callable[[Subset, Source, Array], Array]
 
 
 class Relearned(NamedTuple):
@@ -134,7 +135,7 @@ class Folds:
             penalty = regularisation.build(problem, train)
         start = fold.start if fold.start is not None and fold.start[0] > strengths[0] else None
         coefs = []
-        for solution in solve_path(
+        for solution in solve_for_present(
             train, loss, penalty, strengths.tolist(), self._settings, start and start[1], moments
         ):
             self.converged &= solution.converged
@@ -145,24 +146,18 @@ class Folds:
         stacked = np.array(coefs)
         if relearned:
             errors = (
-                relearned.score(rows, stacked)
+                relearned.score(rows, relearned.test.source, stacked)
                 if relearned.score
                 else predicted_deviance(problem, relearned.test, loss, stacked)
             )
             return errors, self._by_name(problem, stacked) if keep_coefs else stacked[:, :0]
         average_unseen_levels(train, stacked, moments)
-        errors = self._score(rows, stacked) if self._score else self._deviance(fold, loss, stacked)
+        test = problem.source.take(fold.test)
+        errors = self._score(rows, test, stacked) if self._score else _deviance(fold, test, loss, stacked)
         return errors, stacked if keep_coefs else stacked[:, :0]
 
     def _in_x(self, rows: Subset) -> Subset:
         return rows if self._kept is None else self._kept[rows]
-
-    def _deviance(self, fold: _Fold, loss: Loss, coefs: Array) -> Array:
-        test = self._problem.source.take(fold.test)
-        squares = None if fold.test_moments is None else fold.test_moments.residual_squares(coefs)
-        return (
-            mean_deviance(test, loss, coefs) if squares is None else squares.mean(axis=1) / test.total_weight
-        )
 
     def _by_name(self, own: Problem, coefs: Array) -> Array:
         """A fold's coefficients under the names of the whole. Those that it lacks are zero."""
@@ -170,6 +165,11 @@ class Folds:
         picks = [places.get(name, -1) for name in self._problem.schema.coefficient_names]
         fits = map(own.to_user, coefs)
         return np.array([self._problem.from_user(np.pad(w, ((0, 1), (0, 0)))[picks], b) for w, b in fits])
+
+
+def _deviance(fold: _Fold, test: Source, loss: Loss, coefs: Array) -> Array:
+    squares = None if fold.test_moments is None else fold.test_moments.residual_squares(coefs)
+    return mean_deviance(test, loss, coefs) if squares is None else squares.mean(axis=1) / test.total_weight
 
 
 def _among(kept: Array | None, rows: Subset) -> Subset:

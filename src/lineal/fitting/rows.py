@@ -93,6 +93,11 @@ class Rows(NamedTuple):
         """Of the kept rows."""
         return np.arange(self.n_rows) if self.kept is None else self.kept
 
+    def take(self, places: Array) -> "Rows":
+        """Some of the kept rows, by their places among those."""
+        weights = None if self.weights is None else self.weights[places]
+        return self._replace(kept=self.places()[places], weights=weights)
+
     def spread(self, values: Array) -> Array:
         """From the kept rows to all, with zero for the others."""
         if self.kept is None:

@@ -35,11 +35,12 @@ class Response(NamedTuple):
 
 
 class Training(NamedTuple):
-    """Checked and encoded input."""
+    """Checked and encoded input. A member of a reduction has an `origin`: its rows of X, and their sides."""
 
     problem: Problem
     response: Response
     offsets: Offsets
+    origin: Response | None = None
 
 
 class ReadsRows:
@@ -94,6 +95,13 @@ class ReadsRows:
             raise ValueError(f"exposure is zero in {count}, where nothing can happen. Drop those rows.")
         return response, known
 
+    def _fits_intercept(self, rows: Rows) -> bool:
+        return self.fit_intercept and (rows.formula is None or rows.formula.intercept)
+
+    def _learner(self, rows: Rows, is_penalised: bool, is_part: bool = False) -> Learner[Schema]:
+        exempt = self._penalty_options().exempt if is_penalised and rows.frame is not None else list
+        return rows.learner(exempt, self._fits_intercept(rows), self.missing == "impute", is_part)
+
     def _prepare(
         self,
         X: Any,
@@ -107,26 +115,21 @@ class ReadsRows:
     ) -> Training:
         """Learn a schema from these rows. If more will follow (`is_part`), it has every declared level."""
         given = self._given(X, y, sample_weight, offset, exposure)
-        exempt = self._penalty_options().exempt if is_penalised else list
-
-        def has_intercept(rows: Rows) -> bool:
-            return self.fit_intercept and (rows.formula is None or rows.formula.intercept)
-
-        def learner(rows: Rows) -> Learner[Schema]:
-            return rows.learner(exempt, has_intercept(rows), self.missing == "impute", is_part)
-
+        learner = partial(self._learner, is_penalised=is_penalised, is_part=is_part)
         if isinstance(X, Partitioned):
             if self.device not in (None, "cpu"):
                 raise NeedsAllRows("device=")
             scanned, schema = reading_parts.scan(self, given, classes, learner)
-            intercept, offsets = has_intercept(scanned.response.rows), scanned.offsets
+            intercept, offsets = self._fits_intercept(scanned.response.rows), scanned.offsets
             problem, response = reading_parts.encode(self, scanned, X, schema, "error", intercept)
         else:
             rows, offsets = read_training_rows(given, self.formula, self.missing)
             response, known = self._read(given, rows._replace(classes=classes, is_part=is_part), offsets)
             schema, encoded = response.rows.learn(learner(rows))
             encoded = placed(encoded, self.device)
-            problem = Problem.of(response.rows, schema, encoded, response.y, known, has_intercept(rows))
+            problem = Problem.of(
+                response.rows, schema, encoded, response.y, known, self._fits_intercept(rows)
+            )
         warn_of_dropped(response.rows)
         return Training(problem, response, offsets)
 

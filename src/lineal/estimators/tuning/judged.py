@@ -8,10 +8,9 @@ from sklearn.base import clone
 from lineal.estimators.classifier_base import labelled_rows
 from lineal.estimators.input.responses import read_labels
 from lineal.estimators.members import is_pairwise, with_columns
-from lineal.estimators.tuning.search import Call, some_rows
-from lineal.estimators.tuning.splits import MAX_LISTED, dealt_splits, listed_splits
+from lineal.estimators.tuning.splits import MAX_LISTED, dealt_splits, given_for, listed_splits, some_rows
 from lineal.fitting.partitioning import in_step
-from lineal.fitting.rows import unless_no_rows
+from lineal.fitting.rows import Given, unless_no_rows
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import listing
 from lineal.runtime.hashing import scrambled
@@ -26,7 +25,7 @@ class Judged(NamedTuple):
     Of many rows in parts, each large class is thinned at random, and its weights make up for that.
     """
 
-    call: Call
+    call: Given
     classes: Array
     n_rows: int
     rows: Array
@@ -34,7 +33,7 @@ class Judged(NamedTuple):
     weights: Array
 
     @classmethod
-    def of(cls, fitted: Any, call: Call) -> Self:
+    def of(cls, fitted: Any, call: Given) -> Self:
         classes = np.asarray(fitted.classes_)
 
         def read(given: Any) -> tuple[int, Array, Array, Array]:
@@ -82,7 +81,7 @@ class Judged(NamedTuple):
         for train, test in splits:
             is_tested = holds(test, self.rows)
             if is_parted:
-                X, fold = call.X, call.take(train)[:3]
+                X, fold = call.X, given_for(call, train)[:3]
             else:  # Another library's estimator may not know which rows to leave out.
                 places = np.flatnonzero(holds(train, self.rows))
                 X = with_columns(call.X, self.rows[places] if is_pairwise(estimator) else None)
@@ -90,7 +89,7 @@ class Judged(NamedTuple):
                 fold = (
                     some_rows(X, self.rows[places]),
                     labels,
-                    some_rows(call.sample_weight, self.rows[places]),
+                    some_rows(call.weights, self.rows[places]),
                 )
             with Totals().piece():  # The rows left out were counted for the whole.
                 model = fit_clone(estimator, *fold)

@@ -8,45 +8,25 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.metrics import check_scoring
-from sklearn.utils import _safe_indexing
 
 from lineal.estimators.base import Fit, LinearEstimator, Training, with_parameters
 from lineal.estimators.parameters import as_count, as_grid
 from lineal.estimators.paths import automatic_alphas
-from lineal.estimators.tuning.splits import Splits, dealt_splits, is_count, listed_splits
+from lineal.estimators.tuning.scorers import Metric, find_metric, path_scores
+from lineal.estimators.tuning.splits import Splits, dealt_splits, given_for, is_count, listed_splits
 from lineal.fitting.folds import Adapt, Folds, Relearn, Relearned, Score
-from lineal.fitting.partitioning import NeedsAllRows, numbered, take_rows
+from lineal.fitting.partitioning import NeedsAllRows, numbered
 from lineal.fitting.regularisation import Regularisation
-from lineal.fitting.rows import Rows
+from lineal.fitting.rows import Given, Rows
 from lineal.fitting.selection import Curve, extended
 from lineal.runtime.arrays import Array
 from lineal.runtime.progress import progress
 from lineal.runtime.threads import own_threads
 from lineal.runtime.totals import Totals
-from lineal.schema.arrays import is_sparse
 from lineal.solvers.direct.least_squares import Moments
+from lineal.sources.base import Source
 from lineal.sources.partitioned import Partitioned
 from lineal.sources.subsets import Subset
-
-
-class Call(NamedTuple):
-    """The arguments of `fit`, as given."""
-
-    X: Any
-    y: Any
-    sample_weight: Any = None
-    offset: Any = None
-    exposure: Any = None
-
-    def take(self, rows: Subset) -> "Call":
-        return Call._make(some_rows(part, rows) for part in self)
-
-
-def some_rows(values: Any, rows: Subset) -> Any:
-    """Of anything with rows that scikit-learn knows, or that comes in parts. Other values stay."""
-    if isinstance(values, Partitioned) or is_sparse(values):
-        return take_rows(values, rows)
-    return values if values is None or np.isscalar(values) else _safe_indexing(values, rows)
 
 
 class Choice(NamedTuple):
@@ -100,10 +80,12 @@ class CrossValidated(LinearEstimator):
     def _adapt(self, training: Training) -> Adapt | None:
         return None
 
-    def _relearn(self, training: Training, call: Call) -> Relearn | None:
+    def _learns_from_values(self, rows: Rows) -> bool:
+        return bool(self.missing == "impute" or (rows.formula and rows.formula.learns_from_values))
+
+    def _relearn(self, training: Training, call: Given) -> Relearn | None:
         """Knots, scales and imputed means must not come from held-out rows."""
-        formula = training.response.rows.formula
-        if call.X is None or not (self.missing == "impute" or (formula and formula.learns_from_values)):
+        if call.X is None or not self._learns_from_values(training.response.rows):
             return None
         if not getattr(self, "refit", True):
             raise ValueError(
@@ -112,19 +94,21 @@ class CrossValidated(LinearEstimator):
 
         def relearn(train: Subset, test: Subset) -> Relearned:
             with Totals().piece():  # The rows left out were counted for the whole.
-                own = self._prepare(*call.take(train), is_penalised=True, classes=training.response.classes)
+                own = self._prepare(
+                    *given_for(call, train), is_penalised=True, classes=training.response.classes
+                )
             model, loss = copy.copy(self), own.response.loss
             outputs = max(loss.n_outputs, own.problem.source.n_targets)
             model._set_model(own, loss, np.zeros((own.problem.source.design.n_columns, outputs)))
             model.unseen = "expected"
-            held_out = model._training(*call.take(test), unseen=model.unseen).problem
+            held_out = model._training(*given_for(call, test), unseen=model.unseen).problem
             return Relearned(
                 own.problem, held_out, None if self.scoring is None else model._score(own, call, training)
             )
 
         return relearn
 
-    def _fit_tuned(self, call: Call, groups: Any) -> Self:
+    def _fit_tuned(self, call: Given, groups: Any) -> Self:
         self._check_parameters()
         if isinstance(call.X, Partitioned) and (self.scoring or getattr(self, "store_cv_results", False)):
             raise NeedsAllRows("scoring=" if self.scoring else "store_cv_results")
@@ -134,7 +118,7 @@ class CrossValidated(LinearEstimator):
                 self._tune(training, call, groups)
         return self
 
-    def _tune(self, training: Training, call: Call, groups: Any) -> None:
+    def _tune(self, training: Training, call: Given, groups: Any) -> None:
         problem, response, candidates = training.problem, training.response, self._candidates()
         # Bad options are refused before any pass, and scales play no part in the choice of a route.
         shape = [replace(each, standardize=False).build(problem) for each in candidates][-1]
@@ -203,22 +187,33 @@ class CrossValidated(LinearEstimator):
         y = y.astype(np.int32) if is_stratified else y
         return listed_splits(self.cv, rows.X, rows.spread(y), groups, is_stratified), rows.kept
 
-    def _score(self, training: Training, call: Call, whole: Training) -> Score:
+    def _metric(self, training: Training) -> Metric | None:
+        """Our own form of `scoring`, if there is one. A user's subclass may predict in another way."""
+        classes = training.response.classes
+        if training.problem.source.n_targets > 1 or not type(self).__module__.startswith("lineal."):
+            return None
+        if classes is None:
+            return find_metric(self.scoring, 0)
+        return find_metric(self.scoring, len(classes)) if hasattr(self, "predict_proba") else None
+
+    def _score(self, training: Training, call: Given, whole: Training) -> Score:
         """A scikit-learn scorer's scores, negated. `training` is the whole, or a fold's own."""
         scorer = _told_of_classes(check_scoring(self, self.scoring), whole.response.classes)
         if training.offsets.offset is True or training.offsets.exposure is True:
             raise ValueError("With scoring=, give the offset or exposure as the name of a column of X.")
 
         used = whole.response.rows
-        call = call._replace(
-            y=used.y, sample_weight=None if used.weights is None else used.spread(used.weights)
-        )
+        call = call._replace(y=used.y, weights=None if used.weights is None else used.spread(used.weights))
+        # A fold with a schema of its own may meet new levels, which only prediction deals with.
+        metric = self._metric(whole) if training is whole else None
 
-        def score(rows: Subset, coefs: Array) -> Array:
-            held_out, model = call.take(rows), copy.copy(self)
-            weights = (
-                {} if np.ndim(held_out.sample_weight) == 0 else {"sample_weight": held_out.sample_weight}
-            )
+        def score(rows: Subset, test: Source, coefs: Array) -> Array:
+            if metric:
+                scores = path_scores(metric, test.load(), whole.response.loss.link, coefs)
+                if np.isfinite(scores).all():
+                    return -scores
+            held_out, model = given_for(call, rows), copy.copy(self)
+            weights = {} if held_out.weights is None else {"sample_weight": held_out.weights}
             errors = []
             for coef in coefs:
                 model._set_model(training, training.response.loss, coef)

@@ -6,15 +6,29 @@ from typing import Any
 
 import numpy as np
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold, check_cv
+from sklearn.utils import _safe_indexing
 
-from lineal.fitting.partitioning import loaded
+from lineal.fitting.partitioning import loaded, take_rows
+from lineal.fitting.rows import Given
 from lineal.runtime.arrays import Array
-from lineal.schema.arrays import check_length
+from lineal.schema.arrays import check_length, is_sparse
+from lineal.sources.partitioned import Partitioned
 from lineal.sources.subsets import Dealt, Subset
 
 MAX_LISTED = 1_000_000  # Of rows in parts. Up to here, y and the rows of each fold are cheap to hold.
 
 Splits = Iterable[tuple[Subset, Subset]]
+
+
+def some_rows(values: Any, rows: Subset) -> Any:
+    """Of anything with rows that scikit-learn knows, or that comes in parts. Other values stay."""
+    if isinstance(values, Partitioned) or is_sparse(values):
+        return take_rows(values, rows)
+    return values if values is None or np.isscalar(values) else _safe_indexing(values, rows)
+
+
+def given_for(given: Given, rows: Subset) -> Given:
+    return Given._make(some_rows(each, rows) for each in given)
 
 
 def is_count(cv: Any) -> bool:
