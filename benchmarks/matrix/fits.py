@@ -227,8 +227,8 @@ def ridge_cv(data: Data) -> Case:
 
 def logistic_cv(data: Data) -> Case:
     """5 folds of 10 strengths, by log loss."""
-    name, options = "LogisticRegressionCV", {"Cs": np.logspace(-4, 1, 10), "scoring": "neg_log_loss"}
+    name, options = "LogisticRegressionCV", {"alphas": np.logspace(4, -1, 10), "scoring": "neg_log_loss"}
     solvers = "newton-cg lbfgs" if sparse.issparse(data.matrix) else "newton-cholesky lbfgs"
-    case = _tuned(data, "label", name, lambda model: model.scores_[1].mean(axis=0).ravel(), **options)
+    case = _tuned(data, "label", name, lambda model: model.scores_.mean(axis=0).ravel(), **options)
     case.peers = _solvers(data, "label", name, solvers, 0, **options)
     return case
