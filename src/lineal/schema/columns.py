@@ -173,16 +173,30 @@ def labelled(series: Any) -> Labelled:
         if len(series) <= (_FEW_ROWS if "pyarrow" in sys.modules else _WORTH_AN_IMPORT):
             return coded(series.to_list())
         if series.dtype != polars.String:
-            # The physical codes of a Categorical are shared between columns, so they are of no use here.
-            labels = series.unique().drop_nulls()
-            keys = series.to_physical().replace_strict(labels.to_physical(), range(len(labels)), default=-1)
-            return Labelled(keys.to_numpy(), labels.to_list())
+            return _by_sorted_labels(series)
         series = series.to_arrow()  # It encodes text in half the time.
     encoded = series.dictionary_encode()
     encoded = encoded.combine_chunks() if hasattr(encoded, "chunks") else encoded
     indices = encoded.indices
     codes = (indices.cast("int32").fill_null(-1) if indices.null_count else indices).to_numpy()
     return Labelled(codes, encoded.dictionary.to_pylist(), encoded.type.ordered)
+
+
+def _by_sorted_labels(series: Any) -> Labelled:
+    """Of a Polars column. Labels that reach Python in order are quick to sort and look up there."""
+    keys = series.to_physical()
+    if series.dtype != sys.modules["polars"].Categorical or not (keys.max() or 0) < 8 * len(keys):
+        labels = series.unique().drop_nulls().sort()
+        codes = keys.replace_strict(labels.to_physical(), range(len(labels)), default=-1).to_numpy()
+        return Labelled(codes, labels.to_list())
+    # Physical codes are shared between columns, so only some of them occur. The last slot is for null.
+    places, rows = _filled(keys), np.full((keys.max() or 0) + 2, -1)
+    rows[places] = np.arange(len(places))
+    present = np.flatnonzero(rows[:-1] >= 0)
+    labels = series.gather(rows[present]).cast(str)
+    order, recoded = labels.arg_sort(), np.full(len(rows), -1, np.int32)
+    recoded[present[order.to_numpy()]] = np.arange(len(present))
+    return Labelled(recoded.take(places), labels.gather(order).to_list())
 
 
 def coded(values: Any) -> Labelled:

@@ -102,6 +102,8 @@ class Factor:
 
     def look_up(self, column: Labelled) -> Array:
         """Each label's place among the levels, or UNSEEN."""
+        if len(column.labels) == len(self.levels) and tuple(column.labels) == self.levels:
+            return np.arange(len(self.levels))
         find, default = self._places.get, self._places[OTHER] if self.lumps else UNSEEN
         places = np.fromiter(map(find, column.labels, repeat(UNSEEN)), np.int64, len(column.labels))
         for index in np.flatnonzero(places == UNSEEN).tolist():
