@@ -1,11 +1,12 @@
 """A summary as text or HTML. Users' names stay text in both."""
 
+import bisect
 import html
 import itertools
 import math
 import re
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from lineal.runtime.arrays import Array
 
 P_VALUE = "p-value"
-_LEVEL = re.compile(r"\[[^\]\0]*\]")
+_LEVEL = re.compile(r"\[[^\]]*\]")
 _WIDTH = 100
 
 
@@ -48,8 +49,7 @@ def _shown(names: Sequence[str], max_rows: int | None) -> list[tuple[int, int, i
     """Runs of rows to show, each with the number left out after it."""
     if max_rows is None or len(names) <= max_rows:
         return [(0, len(names), 0)]
-    terms = _LEVEL.sub("", "\0".join(names)).split("\0")  # At once, since there may be a million.
-    lengths = np.array([len(list(run)) for _, run in itertools.groupby(terms[: len(names)])])
+    lengths = np.array(list(itertools.islice(_term_lengths(names), max_rows + 1)))
     if len(lengths) > max_rows:
         return [(0, max_rows, len(names) - max_rows)]
     cap = max(cap for cap in range(1, max_rows + 1) if np.minimum(lengths, cap).sum() <= max_rows)
@@ -58,6 +58,21 @@ def _shown(names: Sequence[str], max_rows: int | None) -> list[tuple[int, int, i
     )  # Of a term that is cut, a few levels will do.
     starts, kept = np.cumsum(lengths) - lengths, np.minimum(lengths, cap)
     return list(zip(starts.tolist(), (starts + kept).tolist(), (lengths - kept).tolist(), strict=True))
+
+
+def _term_lengths(names: Sequence[str]) -> Iterator[int]:
+    """A term's names are adjacent and may be a million, so its end is searched for."""
+
+    def has_ended(place: int) -> bool:
+        return place >= len(names) or _LEVEL.sub("", names[place]) != term
+
+    start = 0
+    while start < len(names):
+        term, reach = _LEVEL.sub("", names[start]), 1
+        while not has_ended(start + reach):
+            reach *= 2
+        yield (length := bisect.bisect(range(start, start + reach), False, key=has_ended))
+        start += length
 
 
 def _cell(column: str, value: float) -> str:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -87,16 +88,20 @@ class Summary:
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *FIGURES]
 
+    @cached_property
+    def _table(self) -> dict[str, Array]:
+        return self.estimates.table(self.level)
+
     @property
     def coefficients(self) -> "pandas.DataFrame":
-        return self.estimates.frame(self.estimates.table(self.level))
+        return self.estimates.frame(self._table)
 
     @property
     def ratios(self) -> "pandas.DataFrame":
         """Odds ratios under the logit link, or ratios of rates or means under the log, with intervals."""
         if self.ratio is None:
             raise ValueError("Only under a log or logit link do coefficients stand for ratios.")
-        return self.estimates.frame(self._ratios(self.estimates.table(self.level)))
+        return self.estimates.frame(self._ratios(self._table))
 
     @property
     def covariance(self) -> "pandas.DataFrame":
@@ -119,7 +124,7 @@ class Summary:
 
     def to_dict(self) -> dict[str, Any]:
         """Ready for JSON: what is not a finite number is None."""
-        table = {key: _plain(values) for key, values in self.estimates.table(self.level).items()}
+        table = {key: _plain(values) for key, values in self._table.items()}
         rows = zip(self.estimates.labels, *table.values(), strict=True)
         return {
             "title": self.title,
@@ -148,7 +153,7 @@ class Summary:
 
     def page(self, max_rows: int | None = _MAX_ROWS) -> rendering.Page:
         """The formatted cells, facts and notes, for another layout."""
-        estimates, table = self.estimates, self.estimates.table(self.level)
+        estimates, table = self.estimates, self._table
         columns = {"estimate": table["estimate"]}
         if estimates.covariance is not None:
             tail = 100 * tail_probability(self.level)
