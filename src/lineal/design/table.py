@@ -119,18 +119,15 @@ class Table(Design):
         skipped = int(np.searchsorted(np.cumsum([0, *self.factor_widths]), skip))
         kept, n_numbers = levels - skip, self._numbers.n_columns
         cross = np.zeros((self.n_columns, self.n_columns - skip))  # The numbers overwrite the spare slots.
-        with_numbers = np.zeros((levels + 1, -(-n_numbers // 4) * 4))
-        among_numbers = np.zeros((n_numbers, n_numbers))
+        width = -(-n_numbers // 4) * 4  # For `add_four`. BLAS, too, is several times faster on 8 than on 7.
+        with_numbers, among_numbers = np.zeros((levels + 1, width)), np.zeros((width, width))
+        room = np.zeros((min(self.n_rows, _TILE_ROWS), width))
         for start, stop in spans(self.n_rows, _TILE_ROWS):
-            part, roots, tile = (
-                weights[start:stop],
-                np.sqrt(weights[start:stop]),
-                np.zeros((stop - start + 3) * n_numbers),
-            )
-            rows = tile[: (stop - start) * n_numbers].reshape(-1, n_numbers)  # The rest is read, and ignored.
-            rows[:] = self._numbers.tile(roots, start)
-            among_numbers += np.dot(rows.T, rows)
-            _add_numbers(self._codes, self._values, self._start + start, roots, tile, n_numbers, with_numbers)
+            part, tile = weights[start:stop], room[: stop - start]
+            roots = np.sqrt(part)
+            tile[:, :n_numbers] = self._numbers.tile(roots, start)
+            among_numbers += np.dot(tile.T, tile)
+            _add_numbers(self._codes, self._values, self._start + start, roots, tile, with_numbers)
             _add_pairs(self._codes, self._values, self._start + start, skipped, skip, part, cross)
         is_counted = self._values is None and self.constant
         squares = with_numbers[:levels, n_numbers - 1] if is_counted else self._level_squares(weights)
@@ -138,8 +135,18 @@ class Table(Design):
         np.fill_diagonal(cross[skip:levels, :kept], squares[skip:])
         cross[:levels, kept:] = with_numbers[:levels, :n_numbers]
         cross[levels:, :kept] = cross[skip:levels, kept:].T
-        cross[levels:, kept:] = among_numbers
+        cross[levels:, kept:] = among_numbers[:n_numbers, :n_numbers]
         return cross, squares[:skip].copy()
+
+    def level_product(self, weights: Array | None, directions: Array) -> Array:
+        """`L.T @ diag(weights) @ L @ directions`, where L is the columns of some leading factors."""
+        levels, count = directions.shape
+        codes = self._codes[: np.searchsorted(np.cumsum([0, *self.factor_widths]), levels)]
+        padded, result = np.zeros((2, self._n_levels + 1, -(-count // 4) * 4))
+        padded[:levels, :count] = directions
+        weights = frozen(np.ones(self.n_rows) if weights is None else np.ascontiguousarray(weights))
+        _level_product(codes, self._values, self._start, weights, padded, np.empty(1024), result)
+        return result[:levels, :count]
 
     def entry_sums(self) -> tuple[Array, Array]:
         ones, numbers = np.ones(self.n_rows), np.abs(self._numbers.tile(np.ones(self.n_rows)))
@@ -213,16 +220,40 @@ def _scatter_outputs(codes: Array, values: Array | None, start: int, rows: Array
 
 
 @kernel
+def _level_product(
+    codes: Array, values: Array | None, start: int, weights: Array, coef: Array, sums: Array, out: Array
+) -> None:
+    """Four directions at a time, on as many rows as `sums` has room for."""
+    width, room = coef.shape[1], len(sums) // 4
+    for first in range(0, len(weights), room):
+        count = min(room, len(weights) - first)
+        for k in range(0, width, 4):
+            for i in range(4 * count):
+                sums[i] = 0.0
+            for f in range(len(codes)):
+                column = codes[f, start + first :]
+                for i in range(count):
+                    entry = 1.0 if values is None else values[f, start + first + i]
+                    add_four(sums, 4 * i, coef, column[i] * width + k, entry)
+            for f in range(len(codes)):
+                column, part = codes[f, start + first :], weights[first:]
+                for i in range(count):
+                    entry = 1.0 if values is None else values[f, start + first + i]
+                    add_four(out, column[i] * width + k, sums, 4 * i, entry * part[i])
+
+
+@kernel
 def _add_numbers(
-    codes: Array, values: Array | None, start: int, roots: Array, tile: Array, width: int, out: Array
+    codes: Array, values: Array | None, start: int, roots: Array, tile: Array, out: Array
 ) -> None:
     """Add each row of numbers, already times its root of weight, to the rows of its levels."""
+    width = out.shape[1]
     for f in range(len(codes)):
         column = codes[f, start:]
         for first in range(0, width, 4):
             for i in range(len(roots)):
                 factor = roots[i] * (1.0 if values is None else values[f, start + i])
-                add_four(out, column[i] * out.shape[1] + first, tile, i * width + first, factor)
+                add_four(out, column[i] * width + first, tile, i * width + first, factor)
 
 
 @kernel

@@ -32,8 +32,8 @@ class Inverse(NamedTuple):
     is_ill_conditioned: bool
 
     @classmethod
-    def of(cls, hessian: Hessian, shift: Array) -> "Inverse":
-        factor = Factor(hessian, shift)
+    def of(cls, hessian: Hessian, shift: Array, factor: Factor | None = None) -> "Inverse":
+        factor = factor or Factor(hessian, shift)
         root, leading = factor.roots()
         if factor.is_ill_conditioned and hessian.product and root.shape[1]:
             # One more round of Cholesky QR, through the rows, restores the digits.
@@ -77,8 +77,8 @@ class Information:
         is_short = design.n_columns - skip > max(fitted.source.n_rows, 1000)
         if is_short or not costs.can_factor(design, skip, outputs):
             return None
-        hessian = fitted.hessian(skip).plus(no_penalty(design).repeated(outputs))
-        inverse = Inverse.of(hessian, np.repeat(design.shift, outputs))
+        hessian = (plain := fitted.hessian(skip)).plus(no_penalty(design).repeated(outputs))
+        inverse = Inverse.of(hessian, np.repeat(design.shift, outputs), plain.factor)
         if fitted.is_separated:
             return cls(hessian, inverse, plain_df(fitted, fitted.source))
         return cls(hessian, inverse, free_parameters(fitted, inverse.rank, design.n_columns))

@@ -129,8 +129,9 @@ class Curvature:
                 return solved.ravel()
 
             return solve
-        shift = np.repeat(self._objective.source.design.shift, self._objective.n_outputs)
-        factor = Factor(self.hessians[0].plus(penalty), shift if self.rung.is_exact else None)
+        design = self._objective.source.design
+        shift = np.repeat(design.shift, self._objective.n_outputs) if self.rung.is_exact else None
+        factor = Factor(self.hessians[0].plus(penalty), shift, widths=design.factor_widths)
         if not factor.is_trusted and self.is_sampled and len(self._rungs) > 1:
             self._climb(self._coef, self._value)
             return self.solver(penalty)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,12 +16,14 @@ class Hessian:
 
     The rest of that block is zero if `is_complete`, as for the levels of one factor, and else unknown.
     `product` multiplies by H through the rows, which keeps the digits that forming H has lost.
+    `factor` is the `Factor` that a fit without a penalty made of it, so that inference need not make another.
     """
 
     cross: Array
     leading: Array
     is_complete: bool = True
     product: Callable[[Array], Array] | None = None
+    factor: Any = None
 
     @property
     def skip(self) -> int:

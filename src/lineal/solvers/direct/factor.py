@@ -1,6 +1,8 @@
 """Solving with a Hessian, however it is conditioned."""
 
 import functools
+import itertools
+from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -15,6 +17,7 @@ _TRUSTED = 1e-11  # With a smaller reciprocal condition number, too few digits o
 _ILL_CONDITIONED = 1e-8
 FLOOR = 1e-300
 _PARALLEL_SIDE, _STRIP = 3000, 160
+_SPARSE = 0.05  # The share of entries below which sparse products beat BLAS.
 
 
 class Factor:
@@ -23,9 +26,14 @@ class Factor:
     If the matrix is nearly singular and the design's `shift` is given, to tell the columns' true size,
     its weak directions are measured again through the rows. `solve` is then a pseudo-inverse and
     `null` spans what the data leaves undetermined. Without it, the matrix is damped.
+
+    If only the diagonal of the leading block is known, `solve` is a preconditioner. It is a better one
+    when told the `widths` of the factors.
     """
 
-    def __init__(self, hessian: Hessian, shift: Array | None = None, damping: float = 0.0) -> None:
+    def __init__(
+        self, hessian: Hessian, shift: Array | None = None, damping: float = 0.0, widths: tuple[int, ...] = ()
+    ) -> None:
         self._skip, self._is_complete = hessian.skip, hessian.is_complete
         side = hessian.cross.shape[1]
         check_memory(24 * side**2, f"Factorising a matrix of {side:,} columns", "Use fewer columns.")
@@ -36,6 +44,7 @@ class Factor:
         self._scale = 1 / np.sqrt(np.where(diagonal > FLOOR, diagonal, 1.0))
         if self._skip and self._is_complete:
             self._inverse = np.where(hessian.leading > FLOOR, 1 / (hessian.leading * (1 + damping)), 0.0)
+            self._coupling = _compressed(self._coupling)
             trailing = trailing - _weighted_square(self._coupling, self._inverse)
         scaled = trailing * self._scale
         scaled *= self._scale[:, None]
@@ -53,6 +62,21 @@ class Factor:
                 np.maximum(hessian.leading - explained, 1e-12 * hessian.leading) + damping * hessian.leading
             )
             self._inverse = np.where(left > FLOOR, 1 / left, 0.0)
+            self._together = [
+                (levels, self._levels_together(levels, hessian.leading[levels]))
+                for levels in level_slices(widths)
+                if levels.stop <= self._skip
+            ]
+
+    def _levels_together(self, levels: slice, diagonal: Array) -> Array:
+        """The direction in which all levels of a factor move against the constant, at unit curvature.
+
+        Only the reference level or the penalty resists that, which the diagonal does not show.
+        """
+        direction = np.where(diagonal > FLOOR, self._coupling[levels, -1] / diagonal, 0.0)
+        image, whole = np.dot(direction, self._coupling[levels]), np.dot(direction * diagonal, direction)
+        curvature = whole - np.dot(image, self._solve_trailing(image))
+        return direction * (curvature**-0.5 if 1e-9 * whole < curvature < 0.5 * whole else 0.0)
 
     @property
     def empty(self) -> Array:
@@ -78,10 +102,13 @@ class Factor:
             return self._solve_trailing(values)
         leading, trailing, coupling = values[: self._skip], values[self._skip :], self._coupling
         if self._is_complete:
-            trailing = self._solve_trailing(trailing - np.dot(coupling.T, scale_rows(leading, self._inverse)))
-            leading = scale_rows(leading - np.dot(coupling, trailing), self._inverse)
+            trailing = self._solve_trailing(trailing - coupling.T.dot(scale_rows(leading, self._inverse)))
+            leading = scale_rows(leading - coupling.dot(trailing), self._inverse)
         else:
-            leading = scale_rows(leading - np.dot(coupling, self._solve_trailing(trailing)), self._inverse)
+            rest = leading - np.dot(coupling, self._solve_trailing(trailing))
+            leading = scale_rows(rest, self._inverse)
+            for levels, direction in self._together:
+                leading[levels] += np.multiply.outer(direction, np.dot(direction, rest[levels]))
             trailing = self._solve_trailing(trailing - np.dot(coupling.T, leading))
         return np.concatenate([leading, trailing])
 
@@ -110,7 +137,16 @@ class Factor:
         """Complete directions in the trailing columns with the leading entries that best cancel them."""
         if not self._skip:
             return directions
-        return np.concatenate([-scale_rows(np.dot(self._coupling, directions), self._inverse), directions])
+        lifted = np.empty((self._skip + len(directions), directions.shape[1]))
+        lifted[self._skip :] = directions
+
+        def fill(span: tuple[int, int]) -> None:
+            rows = slice(*span)
+            product = self._coupling[rows].dot(lifted[self._skip :])
+            np.multiply(product, -self._inverse[rows, None], out=lifted[rows])
+
+        parallel_map(fill, spans(self._skip, max(256, 200_000 // max(1, directions.shape[1]))))
+        return lifted
 
     def _reveal(self, hessian: Hessian, scaled: Array, shift: Array) -> None:
         skip, product, diagonal = self._skip, hessian.product, hessian.diagonal()
@@ -121,7 +157,7 @@ class Factor:
             image = product(lifted)
             reduced = image[skip:]
             if skip:
-                reduced = reduced - np.dot(self._coupling.T, scale_rows(image[:skip], self._inverse))
+                reduced = reduced - self._coupling.T.dot(scale_rows(image[:skip], self._inverse))
             magnitudes = np.sqrt(diagonal + shift**2 * diagonal[-1])
             return reduced, np.dot(np.sqrt(diagonal), np.abs(lifted)), np.dot(magnitudes, np.abs(lifted))
 
@@ -130,6 +166,11 @@ class Factor:
             null = self._lift(null)
             share = scale_rows(np.abs(null), np.sqrt(np.where(diagonal > FLOOR, diagonal, 1.0)))
             self.null = np.where(share > 1e-11 * share.max(axis=0), null, 0.0)
+
+
+def level_slices(widths: tuple[int, ...]) -> list[slice]:
+    """The columns of each factor."""
+    return [slice(*span) for span in itertools.pairwise(itertools.accumulate(widths, initial=0))]
 
 
 def damped_cholesky(matrix: Array, damping: float) -> Array:
@@ -170,7 +211,25 @@ def _cholesky_by_strips(lower: Array) -> Array | None:
     return lower.T
 
 
-def _weighted_square(matrix: Array, weights: Array) -> Array:
+def _compressed(coupling: Array) -> Any:
+    """As CSR if that is faster: each level of one long factor meets few levels of another."""
+    height, width = coupling.shape
+    if width < 256 or np.count_nonzero(sample := coupling[:: 1 + height // 64]) > _SPARSE * sample.size:
+        return coupling
+    from scipy.sparse import csr_array
+
+    places = np.flatnonzero(coupling != 0)
+    starts = np.searchsorted(places, np.arange(height + 1) * width)
+    return csr_array((coupling.take(places), places % width, starts), shape=coupling.shape)
+
+
+def _weighted_square(matrix: Any, weights: Array) -> Array:
+    if not isinstance(matrix, np.ndarray):
+        roots = matrix.multiply(np.sqrt(weights)[:, None]).tocsr()
+        columns = roots.T.tocsr()
+        strips = spans(columns.shape[0], 2 * _STRIP)
+        return np.concatenate(parallel_map(lambda span: (columns[slice(*span)] @ roots).toarray(), strips))
+
     def square(span: tuple[int, int]) -> tuple[Array]:
         part = scale_rows(matrix[slice(*span)], np.sqrt(weights[slice(*span)]))
         return (np.dot(part.T, part),)

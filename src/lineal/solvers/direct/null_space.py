@@ -4,10 +4,13 @@ Conjugate gradients on `X.T @ X @ v = 0` remove from their start everything but 
 random start, what is left involves exactly the collinear columns.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from lineal.runtime.arrays import Array
 from lineal.runtime.devices import portable
+from lineal.solvers.direct.factor import level_slices
 from lineal.sources.base import Source
 
 _MAX_PASSES = 3000
@@ -26,6 +29,13 @@ class NullSpace:
         spread = squares - self._means * sums[:-1, 0]
         self.is_constant = spread <= 1e-13 * squares
         self._scale = np.where(self.is_constant, 0.0, 1 / np.sqrt(np.abs(spread)))
+        # A factor's levels are nearly flat together, against the constant: only its reference resists that.
+        self._together = []
+        for levels in level_slices(source.design.factor_widths):
+            shares = np.where(self.is_constant[levels], 0.0, sums[levels, 0] / squares[levels])
+            if 1e-9 < (resisting := 1 - np.dot(shares, self._means[levels])) < 0.5:
+                direction = shares * np.sqrt(np.abs(spread[levels]) / (resisting * source.n_rows))
+                self._together.append((levels, direction))
 
     def with_intercept(self, directions: Array) -> Array:
         return np.concatenate([directions, -np.dot(self._means[None], directions)])
@@ -35,7 +45,7 @@ class NullSpace:
         random, found = np.random.default_rng(0), np.zeros(len(self._scale), bool)
         for _ in range(2):  # One start may by chance leave next to nothing in some column.
             start = random.standard_normal(len(found)) * ~self.is_constant
-            left, is_settled = self._flatten(start, self._scale, _NOTHING_LEFT)
+            left, is_settled = self._flatten(start, self._scale, _NOTHING_LEFT, precondition=self._boosted)
             if not is_settled:
                 return None
             if np.linalg.norm(left) <= _NOTHING_LEFT:
@@ -52,23 +62,36 @@ class NullSpace:
         return flat * self._scale * is_settled
 
     def _flatten(
-        self, start: Array, scale: Array, negligible: float = 0.0, least_residual: float = 0.0
+        self,
+        start: Array,
+        scale: Array,
+        negligible: float = 0.0,
+        least_residual: float = 0.0,
+        precondition: Callable[[Array], Array] = np.copy,
     ) -> tuple[Array, bool]:
         """For the columns times `scale`: what is left of `start`, and whether it has settled."""
         left, residual = start.copy(), self._times(start, scale)
-        direction, size = residual.copy(), np.dot(residual, residual)
+        direction = precondition(residual)
+        size = np.dot(residual, direction)
         enough = max(_SETTLED**2 * size, 1e4 * least_residual**2)
         for _ in range(_MAX_PASSES):
-            if size <= enough or np.dot(left, left) <= negligible**2:
+            if np.dot(residual, residual) <= enough or np.dot(left, left) <= negligible**2:
                 return left, True
             image = self._times(direction, scale)
             if not (length := size / np.dot(direction, image)) > 0:
                 break
             left -= length * direction
             residual -= length * image
-            previous, size = size, np.dot(residual, residual)
-            direction = residual + size / previous * direction
+            step = precondition(residual)
+            previous, size = size, np.dot(residual, step)
+            direction = step + size / previous * direction
         return left, False
+
+    def _boosted(self, residual: Array) -> Array:
+        step = residual.copy()
+        for levels, direction in self._together:
+            step[levels] += direction * np.dot(direction, residual[levels])
+        return step
 
     def _times(self, direction: Array, scale: Array) -> Array:
         full = self.with_intercept(direction * scale)

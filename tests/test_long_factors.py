@@ -1,0 +1,67 @@
+"""Several factors of many levels, against the same columns written out."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import lineal
+from lineal.fitting import costs, minimum_norm
+from lineal.schema.columns import labelled
+from lineal.sources.memory import MemorySource
+
+
+def workers_and_firms(n_rows, n_levels):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({name: random.permutation(n_rows) % n_levels for name in ("worker", "firm")})
+    table = table.astype("category").assign(x=random.normal(size=n_rows))
+    return table.assign(y=table["x"] + table["firm"].cat.codes / n_levels + random.normal(size=n_rows))
+
+
+@pytest.mark.filterwarnings("ignore::lineal.CollinearityWarning")
+@pytest.mark.parametrize("numbers", ["x", "x + size"])
+def test_levels_that_seldom_meet_give_the_dense_answers(numbers):
+    table = workers_and_firms(1500, 270)
+    table["size"] = np.sqrt(table["firm"].astype(int))
+    found = lineal.fit(f"y ~ {numbers} + worker + firm", table).summary().coefficients[1:]
+    X = pd.get_dummies(table[[*numbers.split(" + "), "worker", "firm"]], drop_first=True).to_numpy(float)
+    X, y = X - X.mean(axis=0), table["y"] - table["y"].mean()
+    inverse = np.linalg.pinv(X.T @ X, 1e-12, hermitian=True)
+    coef = inverse @ (X.T @ y)
+    variances = inverse.diagonal() * np.sum((y - X @ coef) ** 2) / (1500 - 540)
+    np.testing.assert_allclose(found["estimate"], coef, atol=1e-7)
+    is_open = found.index.str.contains("firm|size") & ("size" in numbers)
+    assert np.array_equal(found["std_error"].isna(), is_open)
+    np.testing.assert_allclose(found["std_error"][~is_open], np.sqrt(variances[~is_open]), 1e-7)
+
+
+@pytest.fixture
+def unfactored(monkeypatch):
+    monkeypatch.setattr(costs, "MAX_FACTORED", 50)
+    monkeypatch.setattr(minimum_norm, "_MAX_SUSPECTS", 300)
+    monkeypatch.setattr("lineal.inference.absorbed.MAX_OTHERS", 10)
+
+
+def test_reference_levels_do_not_slow_the_iterations(unfactored, monkeypatch):
+    passes, reduce = [], MemorySource.reduce
+    monkeypatch.setattr(MemorySource, "reduce", lambda *task: passes.append(1) or reduce(*task))
+    lineal.fit("y ~ x + worker + firm", workers_and_firms(20_000, 400))
+    assert len(passes) < 45
+
+
+def test_the_search_for_collinear_levels_names_just_those(unfactored):
+    table = workers_and_firms(8000, 400)
+    table["is_small"] = table["firm"].isin([3, 4])
+    with pytest.warns(lineal.CollinearityWarning):
+        model = lineal.fit("y ~ x + is_small + worker + firm", table)
+    assert [name for name in model.aliased_ if "is_small" not in name] == ["firm[3]", "firm[4]"]
+
+
+@pytest.mark.parametrize("n_strangers", [0, 5000])
+def test_a_long_categorical_keeps_its_labels_whatever_shares_its_codes(n_strangers):
+    kind = pl.Categorical(pl.Categories.random())
+    strangers = pl.Series([f"other {number}" for number in range(n_strangers)], dtype=kind)
+    values = ["\u00e9", None, "b", "a", "b"] * 80
+    codes, labels, _ = labelled(pl.concat([strangers, pl.Series(values, dtype=kind)])[n_strangers:])
+    assert sorted(labels) == ["a", "b", "\u00e9"]
+    assert [None if code < 0 else labels[code] for code in codes] == values
