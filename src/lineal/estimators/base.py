@@ -85,7 +85,8 @@ class LinearEstimator(
         return single(self.alpha, "alpha")
 
     def _penalty_options(self, l1_ratio: float = 0.0, per_weight: bool = False) -> Regularisation:
-        options = {name: value for name, value in vars(self).items() if name in _PENALTY_OPTIONS}
+        state = vars(self)
+        options = {name: state[name] for name in _PENALTY_OPTIONS if name in state}
         return Regularisation(l1_ratio, per_weight, **options)
 
     def _settings(self) -> Settings:
@@ -105,7 +106,7 @@ class LinearEstimator(
         check_parameters(self)
 
     def _is_penalised(self) -> bool:
-        return hasattr(self, "cv") or bool(np.any(self._strength()))
+        return hasattr(self, "cv") or bool(np.count_nonzero(self._strength()))
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, offset: Any = None, exposure: Any = None) -> Self:
         self._check_parameters()

@@ -204,7 +204,11 @@ class LogisticRegression(Logistic):
         )
 
     def _regularisation(self) -> Regularisation:
-        given = None if np.all(self.l1_ratio == 0) and self.penalty == "auto" else self.l1_ratio
+        given = (
+            None
+            if np.isscalar(self.l1_ratio) and self.l1_ratio == 0 and self.penalty == "auto"
+            else self.l1_ratio
+        )
         return self._penalty_options(single(self._l1_ratio(given), "l1_ratio"))
 
 

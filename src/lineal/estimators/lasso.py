@@ -42,10 +42,8 @@ def duality_gaps(training: Training, fit: Fit) -> Array:
     """Per target, a bound on how far the objective is above its minimum."""
     source, penalty = training.problem.source, fit.penalty.scaled(fit.strength)
     gaps = [penalty.duality_gap(*point) for point in fit.solution.witnesses]
-    return (
-        np.array(gaps or [0.0 if fit.solution.loss_curve is None else np.nan] * source.n_targets)
-        / source.total_weight
-    )
+    gaps = gaps or [0.0 if fit.solution.loss_curve is None else np.nan] * source.n_targets
+    return np.array([gap / source.total_weight for gap in gaps])
 
 
 @with_parameters

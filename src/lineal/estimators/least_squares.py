@@ -118,9 +118,8 @@ class RidgePenalised(SquaredErrorEstimator):
     standardize: bool = False
 
     def _strength(self) -> Any:
-        return (
-            float(np.ravel(self.alpha)[0]) if np.size(self.alpha) == 1 else np.asarray(self.alpha, np.float64)
-        )
+        alpha = np.asarray(self.alpha, np.float64)
+        return alpha.item() if alpha.size == 1 else alpha
 
     def _solve(
         self,
@@ -130,7 +129,7 @@ class RidgePenalised(SquaredErrorEstimator):
         start: Array | None = None,
         moments: Moments | None = None,
     ) -> Fit:
-        if np.ndim(strength) == 0:
+        if not isinstance(strength, np.ndarray):
             return super()._solve(training, regularisation, strength, start, moments)
         source = training.problem.source
         if len(strength) != source.n_targets:
@@ -143,7 +142,7 @@ class RidgePenalised(SquaredErrorEstimator):
 
     def _set_diagnostics(self, training: Training, fit: Fit) -> None:
         super()._set_diagnostics(training, fit)
-        self.n_iter_ = np.full(training.problem.source.n_targets, self.n_iter_)
+        self.n_iter_ = np.array([self.n_iter_] * training.problem.source.n_targets)
 
 
 @with_parameters

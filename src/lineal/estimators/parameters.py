@@ -29,8 +29,10 @@ Rule = tuple[Callable[[Any], bool], str]
 
 
 def _number(low: float, high: float = np.inf, closed: bool = True, kind: Any = Real) -> Callable[[Any], bool]:
+    plain = (int, float) if kind is Real else (int,)  # Asking an abstract class is slow.
+
     def is_valid(value: Any) -> bool:
-        if type(value) is not int and not isinstance(value, kind):
+        if type(value) not in plain and not isinstance(value, kind):
             return False
         return bool((low <= value if closed else low < value) and value <= high and value < np.inf)
 
@@ -113,7 +115,7 @@ def check_value(name: str, value: Any) -> None:
 
 def single(value: Any, name: str) -> float:
     """For a parameter that only some estimators take several of."""
-    if not isinstance(value, Real):
+    if type(value) is not float and not isinstance(value, Real):
         raise ValueError(f"{name} must be a single number here; got {value!r}.")
     return float(value)
 

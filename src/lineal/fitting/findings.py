@@ -30,7 +30,7 @@ def report(problem: Problem, loss: Loss, penalty: Penalty, strength: float, solu
     source = problem.source
     penalty = penalty if strength else penalty.without_strength()
     is_free = penalty.unpenalised()
-    if not is_free[:-1].any():
+    if not np.count_nonzero(is_free[:-1]):
         return Findings([], [])
     if (
         solution.loss_curve is not None

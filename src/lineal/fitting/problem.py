@@ -62,9 +62,8 @@ class Problem:
         """`y` and `offset` hold the kept rows. `encoded` holds those, or all."""
         kept = rows.kept if encoded.n_rows > len(y) else None
         if shift is None:
-            shift = (
-                _shift(_typical(rows, encoded, y)) if intercept else np.zeros(encoded.numbers.shape[1] + 1)
-            )
+            width = encoded.numbers.shape[1] + 1
+            shift = _shift(encoded.numbers, _typical(rows, encoded, y)) if intercept else np.zeros(width)
         design, order = _design(encoded, shift[-encoded.numbers.shape[1] - 1 :], float(intercept))
         source = DeviceSource if isinstance(design, DeviceDesign) else MemorySource
         return cls(schema, encoded, source(design, y, rows.weights, offset, kept), order, kept)
@@ -75,7 +74,8 @@ class Problem:
 
         def describe(part: EncodedPart) -> tuple[int, float, Any]:
             size, weights = len(part.y), part.rows.weights
-            return size, size if weights is None else weights.sum(), _typical(*part[:3], count)
+            sample = part.encoded.numbers[_typical(*part[:3], count)]
+            return size, size if weights is None else weights.sum(), sample
 
         facts = stored.gather(describe)
         present = [each for each in facts if each is not None]
@@ -83,7 +83,7 @@ class Problem:
         shares = np.concatenate(
             [np.full(rows.shape[0], weight / rows.shape[0]) for _, weight, rows in present]
         )
-        shift = _shift(typical[typical_rows(len(shares), shares)]) if intercept else None
+        shift = _shift(typical, typical_rows(len(shares), shares)) if intercept else None
 
         def problem(part: EncodedPart) -> "Problem":
             return cls.of(part.rows, None, part.encoded, part.y, part.offset, intercept, shift)
@@ -131,7 +131,7 @@ class Problem:
 
     def names(self, is_chosen: Array) -> list[str]:
         """Of the chosen columns of the design."""
-        positions = np.flatnonzero(self.in_user_order(is_chosen))
+        (positions,) = self.in_user_order(is_chosen).nonzero()
         names = self.schema.coefficient_names if len(positions) else []
         return [names[position] for position in positions]
 
@@ -150,21 +150,28 @@ class Problem:
             ) from None
 
 
-def _typical(rows: Rows, encoded: Encoded, y: Array, count: int = SHIFT_SAMPLE) -> Any:
-    """About `count` rows of the numbers."""
+def _typical(rows: Rows, encoded: Encoded, y: Array, count: int = SHIFT_SAMPLE) -> Array:
+    """The places of about `count` rows of the numbers."""
     places = typical_rows(len(y), rows.weights)[:: SHIFT_SAMPLE // count]
-    return encoded.numbers[rows.kept[places] if rows.kept is not None and encoded.n_rows > len(y) else places]
+    return rows.kept[places] if rows.kept is not None and encoded.n_rows > len(y) else places
 
 
-def _shift(sample: Any) -> Array:
-    shift = np.zeros(sample.shape[1] + 1)
-    if not is_sparse(sample):
-        shift[:-1] = rough_shift(np.asarray(sample))
-        return shift
-    columns, counts = np.unique(sample.indices, return_counts=True)
-    if len(full := columns[counts >= sample.shape[0]]):
-        shift[full] = rough_shift(sample[:, full].toarray(), far=100)
+def _shift(numbers: Any, sample: Array) -> Array:
+    shift = np.zeros(numbers.shape[1] + 1)
+    if not is_sparse(numbers):
+        shift[:-1] = rough_shift(np.asarray(numbers[sample]))
+    elif full := _full_columns(numbers, sample):
+        shift[full] = rough_shift(numbers[sample][:, full].toarray(), far=100)
     return shift
+
+
+def _full_columns(matrix: Any, rows: Array) -> list[int]:
+    """Those with an entry in all of these rows. Usually a few rows show that there is none."""
+    entries = (matrix.indices[matrix.indptr[row] : matrix.indptr[row + 1]].tolist() for row in rows.tolist())
+    full = set(next(entries))
+    while full and (columns := next(entries, None)) is not None:
+        full.intersection_update(columns)
+    return sorted(full)
 
 
 def _design(encoded: Encoded, shift: Array, constant: float) -> tuple[Design, Array | slice]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from lineal.fitting.problem import Problem
 from lineal.penalties.penalty import Groups, Kinks, Penalty
-from lineal.runtime.arrays import Array
+from lineal.runtime.arrays import Array, scale_rows
 from lineal.runtime.devices import portable
 from lineal.runtime.errors import NonFiniteError, listing
 from lineal.schema.arrays import as_floats, as_matrix, is_sparse
@@ -50,7 +50,7 @@ class Regularisation:
         def by_column(values: Array, constant: float) -> Array:
             return np.append(values[problem.order], constant)
 
-        factors = np.full(width, weight)
+        factors = _filled(width, weight)
         if self.penalty_factor is not None:
             given = _per_coefficient(self.penalty_factor, schema, "penalty_factor", 1.0)
             if not (np.isfinite(given) & (given >= 0)).all():
@@ -59,9 +59,10 @@ class Regularisation:
         factors[-1] = 0
         tikhonov = None if self.tikhonov is None else _matrix(self.tikhonov, schema)[:, problem.order]
         bounds, labels = self._bounds(schema), self._group_labels(schema)
-        unit = _spread(source, gram) if self.standardize else np.ones(width)
+        unit = _spread(source, gram) if self.standardize else None
+        scaled = scale_rows(factors, unit)
 
-        ridge = (1 - self.l1_ratio) * factors * unit**2
+        ridge = (1 - self.l1_ratio) * scale_rows(scaled, unit)
         if tikhonov is not None:
             tikhonov = tikhonov.multiply(np.sqrt(ridge[:-1])).tocsr()
             tikhonov.resize(tikhonov.shape[0], width)
@@ -72,18 +73,19 @@ class Regularisation:
         if not self.l1_ratio and bounds is None:
             return Penalty(ridge, tikhonov)
 
-        lower, upper = np.full(width, -np.inf), np.full(width, np.inf)
+        lower, upper = _filled(width, -np.inf), _filled(width, np.inf)
         if bounds is not None:
             lower, upper = by_column(bounds[0], -np.inf), by_column(bounds[1], np.inf)
         if labels is None:
-            return Penalty(ridge, tikhonov, Kinks(self.l1_ratio * factors * unit, lower, upper))
+            return Penalty(ridge, tikhonov, Kinks(self.l1_ratio * scaled, lower, upper))
         label = np.unique(by_column(labels, labels.max() + 1), return_inverse=True)[1]
         weights = self.l1_ratio * np.sqrt(np.bincount(label, factors**2))
         if ((factors == 0) & (weights[label] > 0)).any():
             raise ValueError(
                 "penalty_factor must be zero for all of a group in group_lasso, or for none of it."
             )
-        return Penalty(ridge, tikhonov, Kinks(np.zeros(width), lower, upper, Groups(label, weights, unit)))
+        groups = Groups(label, weights, np.ones(width) if unit is None else unit)
+        return Penalty(ridge, tikhonov, Kinks(np.zeros(width), lower, upper, groups))
 
     def _bounds(self, schema: Schema) -> tuple[Array, Array] | None:
         if self.lower_bounds is None and self.upper_bounds is None and not self.positive:
@@ -112,6 +114,13 @@ class Regularisation:
             numbered = [number(label) for label in np.atleast_1d(given).tolist()]
         labels = _per_coefficient(numbered, schema, "group_lasso", -1)
         return np.where(labels < 0, schema.owners, labels)
+
+
+def _filled(size: int, value: float) -> Array:
+    """`np.full`, in a third of its time on few values."""
+    values = np.empty(size)
+    values.fill(value)
+    return values
 
 
 def _per_coefficient(given: Any, schema: Schema, name: str, default: float) -> Array:

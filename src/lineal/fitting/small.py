@@ -64,7 +64,7 @@ def _sparse(source: Source, loss: Loss, penalty: Penalty, settings: Settings) ->
     hessian_cost = source.n_rows * design.gram_cost() + design.n_columns**2 * (8 + design.n_columns / 60)
     if not _CHEAP_HESSIAN * pass_cost < hessian_cost or pass_cost > MAX_PASS_COST:
         return None
-    if not penalty.ridge[:-1].all():
+    if np.count_nonzero(penalty.ridge[:-1] == 0):
         return None
     block = source.load()
     assert isinstance(block.design, Sparse)

@@ -1,5 +1,6 @@
 """Arrays and sparse matrices as X, and the vectors that go with them."""
 
+import math
 import sys
 from typing import Any
 
@@ -12,6 +13,8 @@ from lineal.runtime.errors import counted
 
 
 def is_sparse(value: Any) -> bool:
+    if type(value) is np.ndarray:
+        return False
     sparse = sys.modules.get("scipy.sparse")  # If it was never imported, nothing can be sparse.
     return sparse is not None and sparse.issparse(value)
 
@@ -88,8 +91,10 @@ def as_floats(values: Any, name: str) -> Array:
 
 
 def check_finite(values: Array, name: str) -> None:
+    if values.dtype.kind != "f":
+        return
     with np.errstate(all="ignore"):
-        if np.isfinite(values.sum()):
+        if math.isfinite(values.sum()):
             return
     for what, is_bad in (("missing values (NaN)", np.isnan), ("infinity", np.isinf)):
         if count := np.count_nonzero(is_bad(values)):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lineal.runtime.arrays import Array, frozen
+from lineal.runtime.arrays import Array
 from lineal.runtime.jit import exact_helper, exact_kernel
 from lineal.sources.base import Block, Source
 
@@ -18,13 +18,13 @@ def exact_correlation(source: Source, coef: Array) -> Array:
 
     def task(block: Block) -> tuple[_Doubled]:
         (starts, columns, data), count = block.design.unshifted_arrays(), block.design.n_rows
-        rows = [frozen(each) for each in (starts.astype(np.int64), columns.astype(np.int64), data)]
-        weights = np.ones(count) if block.weights is None else block.weights.copy()
-        offset = np.zeros(count) if block.offset is None else block.offset.copy()
-        high, low = np.zeros(coef.shape[::-1]), np.zeros(coef.shape[::-1])
-        for target, y in enumerate(block.y.reshape(count, -1).T):
-            arguments = block.design.shift, y.copy(), offset, weights, coef[:, target].copy()
-            _correlate(*rows, *arguments, high[target], low[target])
+        rows = starts.astype(np.int64), columns.astype(np.int64), data.astype(np.float64)
+        values, (high, low) = np.empty((3, count)), np.zeros((2, *coef.shape[::-1]))
+        values[1] = 1.0 if block.weights is None else block.weights
+        values[2] = 0.0 if block.offset is None else block.offset
+        for target in range(coef.shape[1]):
+            values[0] = block.y if block.y.ndim == 1 else block.y[:, target]
+            _correlate(*rows, block.design.shift, values, coef[:, target].copy(), high[target], low[target])
         return (_Doubled(high, low),)
 
     (total,) = source.reduce(task, coef.size)
@@ -64,14 +64,13 @@ def _correlate(
     columns: Array,
     data: Array,
     shift: Array,
-    y: Array,
-    offset: Array,
-    weights: Array,
+    values: Array,
     coef: Array,
     high: Array,
     low: Array,
 ) -> None:
     """The rows are the user's own, since shifting them would round. The shift is applied to the sums."""
+    y, weights, offset = values[0], values[1], values[2]
     base = base_low = 0.0
     for j in range(len(coef)):
         base, base_low = _add_product(base, base_low, shift[j], coef[j], 0.0)

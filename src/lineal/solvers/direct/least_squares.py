@@ -1,5 +1,6 @@
 """Direct least squares: one pass for the moments, a Cholesky solve, and refinement where it adds digits."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -54,7 +55,7 @@ class Moments:
         gram = Hessian(
             cross, leading, is_diagonal(source, skip), gram_product(source, lambda block: block.weights)
         )
-        if not np.isfinite(gram.diagonal().sum() + squares.sum()):
+        if not math.isfinite(sum(squares.tolist(), gram.diagonal().sum())):
             raise NonFiniteError
         return cls(gram, correlation, squares, shift)
 

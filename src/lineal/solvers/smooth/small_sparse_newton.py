@@ -12,7 +12,7 @@ import numpy as np
 from lineal.losses.formulas import Formula, summed
 from lineal.losses.loss import ClosedFormLoss
 from lineal.runtime.arrays import Array, frozen
-from lineal.runtime.jit import Kernel, helper
+from lineal.runtime.jit import Kernel, helper, kernel
 from lineal.solvers.smooth.small_newton import row_values
 from lineal.solvers.solution import Solution
 from lineal.sources.base import Block
@@ -31,15 +31,26 @@ class UsedColumns(NamedTuple):
 
 def used_columns(matrix: Any, constant: float) -> UsedColumns:
     """The ridge holds every column without an entry at zero, and of a vocabulary those may be most."""
-    indices, is_used = (
-        matrix.indices[: matrix.indptr[-1]].astype(np.intp),
-        np.zeros(matrix.shape[1] + 1, bool),
-    )
-    is_used[indices] = is_used[-1] = True
-    used, places = np.flatnonzero(is_used), np.empty(len(is_used), np.uint32)
-    places[used] = np.arange(len(used))
+    columns = matrix.indices[: matrix.indptr[-1]].astype(np.uint32)
+    used = np.empty(min(len(columns), matrix.shape[1]) + 1, np.intp)
+    count = _renumber(columns, np.zeros(matrix.shape[1] + 1, np.uint32), used)
     data = frozen(np.ascontiguousarray(matrix.data, np.float64))
-    return UsedColumns((matrix.indptr.astype(np.uint64), places.take(indices), data, constant), used)
+    return UsedColumns((matrix.indptr.astype(np.uint64), columns, data, constant), used[:count])
+
+
+@kernel
+def _renumber(columns: Array, places: Array, used: Array) -> int:
+    """In place. List the `used` columns, and count them. `places` start as zeros."""
+    for entry in range(len(columns)):
+        places[columns[entry]] = 1
+    count = 0
+    for column in range(len(places)):  # Without a branch, which could not be predicted.
+        used[count], is_used = column, places[column]
+        places[column] = count
+        count += is_used
+    for entry in range(len(columns)):
+        columns[entry] = places[columns[entry]]
+    return count + 1
 
 
 def small_sparse_newton(
