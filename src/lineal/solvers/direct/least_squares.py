@@ -102,11 +102,13 @@ def response_centre(source: Source) -> Array:
 def least_squares(source: Source, moments: Moments, penalty: Penalty, refine: bool = True) -> Solution:
     """Coefficients with one column per target."""
     factor = Factor(moments.gram.plus(penalty), source.design.shift)
+    is_plain = penalty.tikhonov is None and not penalty.ridge[:-1].any()
+    gram = replace(moments.gram, factor=factor) if is_plain else moments.gram
     coef = factor.solve(moments.correlation)
     coef[-1] += moments.centre
     is_tiny = source.n_rows * source.design.row_cost * coef.shape[1] <= _TINY_PROBLEM
     if not refine or (factor.rcond >= _REFINE_BELOW and not is_tiny):
-        return Solution(coef, null=factor.null, aliased=factor.empty, gram=moments.gram)
+        return Solution(coef, null=factor.null, aliased=factor.empty, gram=gram)
 
     compensate = is_tiny or factor.is_ill_conditioned
     norms, previous = np.sqrt(moments.gram.diagonal())[:, None], np.inf
@@ -121,7 +123,7 @@ def least_squares(source: Source, moments: Moments, penalty: Penalty, refine: bo
         if size * size / min(previous, 1.0) < 1e-17:
             break
         previous = size
-    return Solution(coef, null=factor.null, aliased=factor.empty, gram=moments.gram)
+    return Solution(coef, null=factor.null, aliased=factor.empty, gram=gram)
 
 
 def least_squares_by_qr(source: Source, penalty: Penalty) -> Solution | None:
