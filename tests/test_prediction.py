@@ -41,6 +41,12 @@ def test_classes_of_many_rows(n_classes, storage):
         assert_array_equal(model.predict(given), 10 + expected[rows].argmax(axis=1))
 
 
+def test_many_sparse_columns_are_summed_in_spans():
+    X = sparse.csc_array(random.poisson(1.0, (12_000, 90)) * (np.arange(90) % 30 > 0), dtype=float)
+    coef, model = random.normal(size=90), lineal.LogisticRegression().fit([[0] * 90, [1] * 90], [0, 1])
+    assert_allclose(by_hand(model, coef[None], np.ones(1)).decision_function(X), X @ coef + 1, atol=1e-12)
+
+
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_one_row_of_a_frame_is_read_like_many(frame):
     model = lineal.LinearRegression().fit(frame({"a": [0.0, 1, 0], "b": [0, 0, 1]}), [1, 3, 11])

@@ -1,13 +1,14 @@
 """The short ways from new rows to their product with the coefficients: for few rows, and for many."""
 
 from collections.abc import Callable
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
 from lineal.runtime import jit
 from lineal.runtime.arrays import Array
+from lineal.runtime.threads import parallel_sum, spans
 from lineal.schema.arrays import is_any, is_sparse
 from lineal.schema.columns import Kind
 from lineal.schema.encoded import Encoded
@@ -58,26 +59,40 @@ def piece_size(encoded: Encoded, coef: Array) -> int:
 
 def product_by_span(encoded: Encoded, coef: Array) -> Callable[[int, int], Array]:
     """The product on any span of the rows, as a new array."""
-    coef, numbers = np.ascontiguousarray(coef), encoded.numbers
-    if coef.ndim == 1 and encoded.positions is None and (design := _compiled(numbers)):
-        with_constant = np.append(coef, 0.0)
+    numbers = encoded.numbers
+    if encoded.positions is None and (design := _compiled(numbers, coef.ndim == 1)):
+        with_constant = np.zeros((len(coef) + 1, *coef.shape[1:]))
+        with_constant[:-1] = coef
         return lambda start, stop: design.block(start, stop).matvec(with_constant)
+    coef = np.ascontiguousarray(coef)
     if isinstance(numbers, np.ndarray):  # Each piece pays for all levels of the factors.
         can_cut = len(coef) <= numbers.shape[1] + piece_size(encoded, coef)
     else:  # Each piece is a copy.
         can_cut = is_sparse(numbers) and coef.size >= 8 * len(coef)
     if can_cut:
         return lambda start, stop: encoded.block(start, stop).times(coef)
-    whole = encoded.times(coef)
+    is_by_column = is_sparse(numbers) and numbers.format == "csc"
+    whole = _by_columns(numbers, coef) if is_by_column and jit.is_started() else encoded.times(coef)
     return lambda start, stop: whole[start:stop].copy()
 
 
-def _compiled(numbers: Any) -> Any:
+def _by_columns(matrix: Any, coef: Array) -> Array:
+    """Of CSC. Each span of columns has a result for all rows, so they are few, and of equal work."""
+    from lineal.design.sparse import Sparse
+
+    columns = Sparse(matrix.T, np.zeros(matrix.shape[0] + 1), 0.0)
+    cuts = [stop for _, stop in spans(matrix.nnz, max(20 * matrix.shape[0], _PIECE_ENTRIES // 4))[:-1]]
+    edges = [0, *np.searchsorted(matrix.indptr, cuts).tolist(), len(coef)]
+    parts = list(pairwise(edges))
+    return parallel_sum(lambda span: (columns.block(*span).rmatvec(coef[slice(*span)]),), parts)[0][:-1]
+
+
+def _compiled(numbers: Any, has_one_output: bool) -> Any:
     """Our kernels read float32 and spans of CSR where they lie. That is not worth starting Numba for."""
     if not jit.is_started():
         return None
     shift = np.zeros(numbers.shape[1] + 1)
-    if isinstance(numbers, np.ndarray) and numbers.dtype == np.float32:
+    if isinstance(numbers, np.ndarray) and numbers.dtype == np.float32 and has_one_output:
         from lineal.design.dense import Dense
 
         return Dense(numbers, shift, 0.0)
