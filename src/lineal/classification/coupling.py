@@ -7,6 +7,7 @@ For pairs this is the second method of Wu, Lin and Weng.
 
 import numpy as np
 
+from lineal.runtime.alignment import aligned
 from lineal.runtime.arrays import Array
 from lineal.runtime.elementwise import exp
 from lineal.runtime.jit import kernel
@@ -16,69 +17,54 @@ _CACHED_ENTRIES = 50_000
 _SMALLEST = 1e-15  # Below this, the solve's rounding is all that is left of a probability.
 
 
-class Coupling:
-    def __init__(self, code: Array) -> None:
-        self._n_classes, count = code.shape
-        problems, members = np.nonzero(code.T)
-        self._members = (
-            np.searchsorted(problems, np.arange(count + 1)),
-            members.copy(),
-            code[members, problems],
-        )
-        # It settles what the problems leave open, which is much if they are fewer than the classes.
-        self._ridge = 1e-11 if count >= self._n_classes - 1 else 1e-4
-
-    def __call__(self, margins: Array) -> Array:
-        """A row of class probabilities for each row of log odds."""
-        size, n_pairs = self._n_classes, self._n_classes * (self._n_classes + 1) // 2
-        result = np.empty((len(margins), size))
-        step = max(16, _CACHED_ENTRIES // n_pairs // 16 * 16)  # Whole SIMD vectors, with no scalar tail.
-        memory = np.empty(n_pairs * min(step, len(margins)))
-        for start in range(0, len(margins), step):
-            part = margins[start : start + step]
-            packed = memory[: n_pairs * len(part)].reshape(n_pairs, -1)
-            solution, scratch = np.ones((size, len(part))), np.empty((2, len(part)))
-            _normal_equations(part, *self._members, size, self._ridge, scratch, packed)
-            solve_stack(packed, solution)
-            _make_positive(solution, scratch, result[start : start + step])
-        return result
+def coupled(code: Array, margins: Array) -> Array:
+    """A row of class probabilities for each row of log odds."""
+    size, count = code.shape
+    # It settles what the problems leave open, which is much if they are fewer than the classes.
+    ridge = 1e-11 if count >= size - 1 else 1e-4
+    height, sides = size * (size + 1) // 2 + size + 2, np.array(code.T, np.int8, order="C")
+    step = max(16, _CACHED_ENTRIES // height // 16 * 16)  # Whole SIMD vectors, with no scalar tail.
+    result, memory = np.empty((len(margins), size)), aligned(height * min(step, len(margins)))
+    for start in range(0, len(margins), step):
+        part = margins[start : start + step]
+        room = memory[: height * len(part)].reshape(height, -1)
+        solution, scratch, packed = room[:size], room[size : size + 2], room[size + 2 :]
+        solution.fill(1.0)
+        _normal_equations(part, sides, ridge, np.empty(size, np.int64), scratch, packed)
+        solve_stack(packed, solution)
+        _make_positive(solution, scratch, result[start : start + step])
+    return result
 
 
 @kernel
 def _normal_equations(
-    margins: Array,
-    starts: Array,
-    members: Array,
-    sides: Array,
-    size: int,
-    ridge: float,
-    terms: Array,
-    out: Array,
+    margins: Array, sides: Array, ridge: float, members: Array, terms: Array, out: Array
 ) -> None:
     """Q + 1 @ 1.T, whose inverse times 1 is proportional to the minimiser of p @ Q @ p on sum(p) = 1."""
-    count = len(margins)
+    count, size = len(margins), len(members)
     for entry in range(len(out)):
         for s in range(count):
             out[entry, s] = 1.0
     for k in range(size):
         for s in range(count):
             out[k * size - k * (k - 1) // 2, s] += ridge
-    negative, positive = terms[0], terms[1]  # What multiplies p on each side: -r, and 1 - r.
     for problem in range(margins.shape[1]):
         for s in range(count):
-            positive[s] = margins[s, problem]
-        for s in range(count):
-            positive[s] = 1.0 / (1.0 + exp(positive[s]))
-            negative[s] = positive[s] - 1.0
-        for first in range(starts[problem], starts[problem + 1]):
-            k, a = members[first], terms[(sides[first] + 1) // 2]
-            for second in range(first, starts[problem + 1]):
-                target, b = (
-                    out[k * size - k * (k + 1) // 2 + members[second]],
-                    terms[(sides[second] + 1) // 2],
-                )
+            terms[1, s] = margins[s, problem]
+        for s in range(count):  # What multiplies p on each side: 1 - r on the positive one, and -r.
+            terms[1, s] = 1.0 / (1.0 + exp(terms[1, s]))
+            terms[0, s] = terms[1, s] - 1.0
+        n_members = 0
+        for k in range(size):
+            members[n_members] = k
+            n_members += sides[problem, k] != 0
+        for first in range(n_members):
+            k = members[first]
+            for second in range(first, n_members):
+                place = np.uint64(k * size - k * (k + 1) // 2 + members[second])
+                a, b = np.uint64(sides[problem, k] > 0), np.uint64(sides[problem, members[second]] > 0)
                 for s in range(count):
-                    target[s] += a[s] * b[s]
+                    out[place, s] += terms[a, s] * terms[b, s]
 
 
 @kernel
@@ -89,7 +75,8 @@ def _make_positive(solution: Array, scratch: Array, out: Array) -> None:
     """
     size, count = solution.shape
     noise, total = scratch[0], scratch[1]
-    noise[:], total[:] = 0.0, 0.0
+    for s in range(count):
+        noise[s] = total[s] = 0.0
     for k in range(size):
         for s in range(count):
             noise[s] = max(noise[s], -0.1 * solution[k, s])
@@ -98,6 +85,9 @@ def _make_positive(solution: Array, scratch: Array, out: Array) -> None:
             value = solution[k, s]
             solution[k, s] = max(0.5 * (value + np.sqrt(value * value + 4.0 * noise[s] ** 2)), _SMALLEST)
             total[s] += solution[k, s]
+    for k in range(size):
+        for s in range(count):
+            solution[k, s] /= total[s]
     for s in range(count):
         for k in range(size):
-            out[s, k] = solution[k, s] / total[s]
+            out[s, k] = solution[k, s]

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lineal.classification.coupling import Coupling
+from lineal.classification.coupling import coupled
 from lineal.losses.links import IDENTITY, Link, Logit, Softmax
 from lineal.model import LinearModel, Step
 from lineal.runtime.arrays import Array
@@ -32,7 +32,7 @@ class Decoder(NamedTuple):
             return Logit().inverse(margins * self.code.T)
         if self.scheme == "ovr":
             return Softmax().inverse(log_sigmoid(margins))
-        return Coupling(self.code)(margins)
+        return coupled(self.code, margins)
 
     def scores(self, margins: Array) -> Array:
         """A column per class, the best one highest; for two classes, a vector that favours the second."""

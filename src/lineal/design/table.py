@@ -7,6 +7,7 @@ import numpy as np
 
 from lineal.design.base import Design
 from lineal.design.dense import Dense
+from lineal.runtime.alignment import aligned
 from lineal.runtime.arrays import Array, frozen
 from lineal.runtime.elementwise import add_four, prefetch
 from lineal.runtime.jit import kernel
@@ -142,10 +143,12 @@ class Table(Design):
         """`L.T @ diag(weights) @ L @ directions`, where L is the columns of some leading factors."""
         levels, count = directions.shape
         codes = self._codes[: np.searchsorted(np.cumsum([0, *self.factor_widths]), levels)]
-        padded, result = np.zeros((2, self._n_levels + 1, -(-count // 4) * 4))
+        width = -(-count // 4) * 4
+        padded, result = room = aligned(2 * (self._n_levels + 1) * width).reshape(2, -1, width)
+        room.fill(0.0)
         padded[:levels, :count] = directions
         weights = frozen(np.ones(self.n_rows) if weights is None else np.ascontiguousarray(weights))
-        _level_product(codes, self._values, self._start, weights, padded, np.empty(1024), result)
+        _level_product(codes, self._values, self._start, weights, padded, aligned(1024), result)
         return result[:levels, :count]
 
     def entry_sums(self) -> tuple[Array, Array]:
