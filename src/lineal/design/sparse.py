@@ -51,6 +51,8 @@ class Sparse(Design):
         return self._matrix if whole else self._matrix[self._start : self._stop]
 
     def block(self, start: int, stop: int) -> Self:
+        if stop - start == self.n_rows:
+            return self
         return type(self)(self._matrix, self.shift, self.constant, (self._start + start, self._start + stop))
 
     def take(self, rows: Array) -> Self:

@@ -56,7 +56,7 @@ def _within_bounds(coef: Array, best: Array, lower: Array, upper: Array) -> Arra
 def flat_directions(source: Source, penalty: Penalty, moments: Moments | None) -> Array | None:
     """Collinearity among the columns that a penalty with kinks spares. Its solvers do not see it."""
     is_free = penalty.unpenalised()
-    columns = np.flatnonzero(is_free[:-1])
+    (columns,) = is_free[:-1].nonzero()
     if penalty.tikhonov is not None or not 0 < len(columns) < min(source.n_rows, costs.MAX_FACTORED):
         return None
     if len(columns) < len(is_free) - 1:

@@ -113,8 +113,9 @@ def is_wide(source: Source, penalty: Penalty, settings: Settings, max_rows: int 
     if penalty.kinks is not None or penalty.tikhonov is not None or settings.solver != "auto":
         return False
     width = design.n_columns - costs.exact_skip(design, penalty)
-    free = np.count_nonzero(penalty.ridge[:-1] == 0)
-    if width < max(1.5 * n_rows, 64) or n_rows < free < design.n_columns - 1:
+    if width < max(1.5 * n_rows, 64):
+        return False
+    if n_rows < (free := np.count_nonzero(penalty.ridge[:-1] == 0)) < design.n_columns - 1:
         return False
     return n_rows <= (max_rows or (costs.MAX_FACTORED if free else 4096 if design.is_dense else 600))
 
