@@ -12,6 +12,9 @@ from lineal.fitting.start import first_guess
 from lineal.losses.loss import ClosedFormLoss, Loss
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
+from lineal.solvers.direct.least_squares import TINY_PROBLEM
+from lineal.solvers.direct.small_least_squares import SmallLeastSquares
+from lineal.solvers.kinked.gram_lasso import TallLasso
 from lineal.solvers.smooth.small_newton import small_newton
 from lineal.solvers.smooth.small_sparse_newton import MAX_PASS_COST, small_sparse_newton, used_columns
 from lineal.solvers.solution import Solution
@@ -20,7 +23,7 @@ from lineal.sources.base import Source
 _SMALL_ITERATION = 300_000  # Up to this cost, a Newton step takes no longer than the Python around it.
 _CHEAP_HESSIAN = 60  # In passes. Conjugate gradients would take more.
 
-Solver = Callable[[Array, Array], Solution | None]  # From the ridge and a start.
+Solver = Callable[[Penalty, Array | None], Solution | None]  # From the scaled penalty and a start.
 
 
 def small_path(
@@ -32,17 +35,32 @@ def small_path(
     start: Array | None,
 ) -> Iterator[Solution]:
     """The optima at the first strengths: perhaps all, and perhaps none."""
-    is_ridge = penalty.kinks is None and penalty.tikhonov is None
-    if not (is_ridge and loss.is_closed_form and settings.solver == "auto" and source.n_targets == 1):
+    if penalty.tikhonov is not None or settings.solver != "auto" or source.n_targets > 1:
         return
-    if not (solve := _dense(source, loss, settings) or _sparse(source, loss, penalty, settings)):
-        return
-    start = first_guess(source, loss) if start is None else start
+    solve = _least_squares(source, penalty, settings, start) if loss.is_quadratic else None
+    if solve is None and penalty.kinks is None and loss.is_closed_form:
+        solve = _dense(source, loss, settings) or _sparse(source, loss, penalty, settings)
     for strength in strengths:
-        if not (solution := solve(penalty.scaled(strength).ridge, start.ravel())):
+        if not (solution := solve and solve(penalty.scaled(strength), start)):
             return
         start = solution.coef
         yield finish(solution, source)
+
+
+def _least_squares(
+    source: Source, penalty: Penalty, settings: Settings, start: Array | None
+) -> Solver | None:
+    design = source.design
+    is_small = source.n_rows * design.row_cost <= TINY_PROBLEM and design.n_columns**3 <= _SMALL_ITERATION / 2
+    if not (design.is_dense and is_small) or not (small := SmallLeastSquares(source)).is_finite:
+        return None
+    if penalty.kinks is None:
+        return lambda scaled, _: small.solve(scaled.ridge)
+    if np.count_nonzero(penalty.unpenalised()[:-1]):
+        return None  # They could be collinear.
+    first = penalty.clip(np.zeros(design.n_columns) if start is None else start.ravel())
+    lasso = TallLasso(small.moments, first, settings.tol)
+    return lambda scaled, _: lasso.solve(scaled)
 
 
 def _dense(source: Source, loss: Loss, settings: Settings) -> Solver | None:
@@ -53,7 +71,13 @@ def _dense(source: Source, loss: Loss, settings: Settings) -> Solver | None:
         return None
     block = source.load()
     columns = np.ascontiguousarray(dense_rows(block.design).T)
-    return lambda ridge, start: small_newton(loss, columns, block, ridge, start, settings.iteration_limit)
+    return lambda scaled, start: small_newton(
+        loss, columns, block, scaled.ridge, _flat_start(source, loss, start), settings.iteration_limit
+    )
+
+
+def _flat_start(source: Source, loss: Loss, start: Array | None) -> Array:
+    return first_guess(source, loss) if start is None else start.ravel()
 
 
 def _sparse(source: Source, loss: Loss, penalty: Penalty, settings: Settings) -> Solver | None:
@@ -70,6 +94,6 @@ def _sparse(source: Source, loss: Loss, penalty: Penalty, settings: Settings) ->
     assert isinstance(block.design, Sparse)
     rows = used_columns(block.design.rows, design.constant)
     tol = settings.tol / 10 if loss.is_quadratic else settings.tol
-    return lambda ridge, start: small_sparse_newton(
-        loss, rows, block, ridge, start, tol, settings.iteration_limit
+    return lambda scaled, start: small_sparse_newton(
+        loss, rows, block, scaled.ridge, _flat_start(source, loss, start), tol, settings.iteration_limit
     )

@@ -8,23 +8,29 @@ from typing import Any
 
 import numpy as np
 
+from lineal.design.base import Design
 from lineal.runtime.arrays import Array
 from lineal.runtime.jit import exact_helper, exact_kernel
+from lineal.solvers.smooth.small_newton import row_values
 from lineal.sources.base import Block, Source
+
+Entries = tuple[Array, Array, Array]  # The starts of the rows, the columns and the values.
+
+
+def entries_of(design: Design) -> Entries:
+    """The user's own values, in arrays of the same types for every storage."""
+    starts, columns, data = design.unshifted_arrays()
+    return starts.astype(np.int64), columns.astype(np.int64), data.astype(np.float64)
 
 
 def exact_correlation(source: Source, coef: Array) -> Array:
     """With one column per target, as `coef` has."""
 
     def task(block: Block) -> tuple[_Doubled]:
-        (starts, columns, data), count = block.design.unshifted_arrays(), block.design.n_rows
-        rows = starts.astype(np.int64), columns.astype(np.int64), data.astype(np.float64)
-        values, (high, low) = np.empty((3, count)), np.zeros((2, *coef.shape[::-1]))
-        values[1] = 1.0 if block.weights is None else block.weights
-        values[2] = 0.0 if block.offset is None else block.offset
-        for target in range(coef.shape[1]):
-            values[0] = block.y if block.y.ndim == 1 else block.y[:, target]
-            _correlate(*rows, block.design.shift, values, coef[:, target].copy(), high[target], low[target])
+        entries, (high, low) = entries_of(block.design), np.zeros((2, *coef.shape[::-1]))
+        for target, y in enumerate(block.y.reshape(len(block.y), -1).T):
+            values = row_values(block._replace(y=y))
+            _correlate(entries, block.design.shift, values, coef[:, target].copy(), high[target], low[target])
         return (_Doubled(high, low),)
 
     (total,) = source.reduce(task, coef.size)
@@ -58,18 +64,10 @@ def _add_product(high: float, low: float, a: float, b: float, b_low: float) -> t
     return total, low + (sum_error + product_error + a * b_low)
 
 
-@exact_kernel
-def _correlate(
-    starts: Array,
-    columns: Array,
-    data: Array,
-    shift: Array,
-    values: Array,
-    coef: Array,
-    high: Array,
-    low: Array,
-) -> None:
+@exact_helper
+def correlate(entries: Entries, shift: Array, values: Array, coef: Array, high: Array, low: Array) -> None:
     """The rows are the user's own, since shifting them would round. The shift is applied to the sums."""
+    starts, columns, data = entries
     y, weights, offset = values[0], values[1], values[2]
     base = base_low = 0.0
     for j in range(len(coef)):
@@ -86,3 +84,6 @@ def _correlate(
             high[j], low[j] = _add_product(high[j], low[j], data[entry], residual, rest)
     for j in range(len(coef) - 1):
         high[j], low[j] = _add_product(high[j], low[j], -shift[j], high[-1], low[-1])
+
+
+_correlate = exact_kernel(correlate)

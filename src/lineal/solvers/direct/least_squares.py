@@ -19,7 +19,7 @@ from lineal.solvers.solution import Solution
 from lineal.sources.base import Block, Source
 
 _REFINE_BELOW = 1e-4  # The reciprocal condition number of the scaled Gram matrix.
-_TINY_PROBLEM = 2_000  # Up to this cost of a pass, the last digit is almost free.
+TINY_PROBLEM = 2_000  # Up to this cost of a pass, the last digit is almost free.
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def least_squares(source: Source, moments: Moments, penalty: Penalty, refine: bo
     gram = replace(moments.gram, factor=factor) if is_plain else moments.gram
     coef = factor.solve(moments.correlation)
     coef[-1] += moments.centre
-    is_tiny = source.n_rows * source.design.row_cost * coef.shape[1] <= _TINY_PROBLEM
+    is_tiny = source.n_rows * source.design.row_cost * coef.shape[1] <= TINY_PROBLEM
     if not refine or (factor.rcond >= _REFINE_BELOW and not is_tiny):
         return Solution(coef, null=factor.null, aliased=factor.empty, gram=gram)
 
