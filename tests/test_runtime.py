@@ -56,6 +56,15 @@ def test_concurrent_fits_agree_and_give_blas_its_threads_back():
     assert threadpool_info()[: len(before)] == before
 
 
+def test_a_fit_on_any_thread_holds_blas_to_one():
+    def counts():
+        with own_threads():
+            return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    with ThreadPoolExecutor(1) as pool:
+        assert counts() == pool.submit(counts).result() == {1}
+
+
 def test_a_callers_limit_on_threads_is_respected():
     with threadpool_limits(1), own_threads():
         assert thread_count() == 1

@@ -109,10 +109,11 @@ def rough_shift(sample: Array, far: float = 4.0) -> Array:
     """The mean of each column that is `far` standard deviations from zero, and zero for the others."""
     sample = sample[:: 1 + min(2, sample.size // 100_000)]
     with np.errstate(all="ignore"):
-        first = sample[0].astype(np.float64)
-        deviations = sample - first  # Exact for a constant column, which then becomes exactly zero.
-        drift = deviations.sum(axis=0) / len(sample)
-        deviations -= drift
-        mean = first + drift
-        is_far = mean * mean * len(sample) > far**2 * np.einsum("ij,ij->j", deviations, deviations)
+        sample = sample.astype(np.float64, copy=False)
+        # The squares are the variance plus the squared mean, so the test needs no difference.
+        is_far = sample.sum(axis=0) ** 2 > far**2 / (1 + far**2) * len(sample) * (sample * sample).sum(axis=0)
+        if not np.count_nonzero(is_far):
+            return np.zeros(len(is_far))
+        # Exact for a constant column, which then becomes exactly zero.
+        mean = sample[0] + (sample - sample[0]).sum(axis=0) / len(sample)
     return np.where(is_far, mean, 0.0)

@@ -43,6 +43,8 @@ class Dense(Design):
         return type(self)(values, shift, self.constant, span)
 
     def block(self, start: int, stop: int) -> Self:
+        if self.is_in_place and stop - start == self.n_rows:
+            return self
         if self.is_in_place:
             return self._like(self._values, self.shift, (self._start + start, self._start + stop))
         return self._like(self._rows[start:stop], self.shift)
@@ -156,7 +158,7 @@ class Dense(Design):
     def unshifted_arrays(self) -> tuple[Array, Array, Array]:
         values = np.empty((self.n_rows, self.n_columns))
         values[:, :-1], values[:, -1] = self._rows, self.constant
-        columns = np.tile(np.arange(self.n_columns, dtype=np.int32), self.n_rows)
+        columns = np.arange(self.n_columns, dtype=np.int32)[None].repeat(self.n_rows, axis=0).ravel()
         starts = np.arange(0, values.size + 1, self.n_columns, dtype=np.int32)
         return starts, columns, values.ravel()
 

@@ -118,7 +118,17 @@ def column_product(
 
 @helper
 def column_sums(columns: Array, start: int, shift: Array, constant: float, values: Array, out: Array) -> None:
-    for j in range(len(columns)):
+    first, quarter = np.uint64(start), len(columns) // 4
+    for j in range(quarter):  # Four streams, as for rows.
+        j1, j2, j3 = j + quarter, j + 2 * quarter, j + 3 * quarter
+        a = b = c = d = 0.0
+        for i in range(np.uint64(len(values))):
+            a += _less(columns[j, first + i], shift[j]) * values[i]
+            b += _less(columns[j1, first + i], shift[j1]) * values[i]
+            c += _less(columns[j2, first + i], shift[j2]) * values[i]
+            d += _less(columns[j3, first + i], shift[j3]) * values[i]
+        out[j], out[j1], out[j2], out[j3] = out[j] + a, out[j1] + b, out[j2] + c, out[j3] + d
+    for j in range(4 * quarter, len(columns)):
         column, centre, total = columns[j, start:], shift[j], 0.0
         for i in range(len(values)):
             total += _less(column[i], centre) * values[i]

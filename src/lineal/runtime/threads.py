@@ -9,7 +9,7 @@ import contextvars
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
@@ -47,15 +47,19 @@ def _blas_libraries() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-def _restore_blas() -> None:
-    for library, count in zip(_blas_libraries(), _process.blas_threads, strict=False):
+def _set_blas(counts: Iterable[int]) -> None:
+    for library, count in zip(_blas_libraries(), counts, strict=False):
         library.set_num_threads(count)
+    for library in _blas_libraries():
+        if hasattr(library, "clear_controlling_thread"):  # Else OpenBLAS would obey this thread alone.
+            library.clear_controlling_thread()
+            break
 
 
 def _after_fork() -> None:
     global _process
     if _process.fits:
-        _restore_blas()
+        _set_blas(_process.blas_threads)
     _process = _Process()
 
 
@@ -73,8 +77,7 @@ def own_threads(n_jobs: int | None = None) -> Iterator[None]:
     with process.lock:
         if process.fits == 0:
             process.blas_threads = [library.get_num_threads() for library in _blas_libraries()]
-            for library in _blas_libraries():
-                library.set_num_threads(1)
+            _set_blas([1] * len(process.blas_threads))
         process.fits += 1
     _caller.n_jobs = outer_n_jobs if n_jobs is None else n_jobs
     try:
@@ -85,7 +88,7 @@ def own_threads(n_jobs: int | None = None) -> Iterator[None]:
         with process.lock:
             process.fits -= 1
             if process.fits == 0:
-                _restore_blas()
+                _set_blas(process.blas_threads)
 
 
 @functools.cache
