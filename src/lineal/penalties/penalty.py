@@ -124,13 +124,11 @@ class Penalty:
         """For least squares with the unpenalised coefficients at their best: a bound on the excess."""
         if self.kinks is None:
             return 0.0
-        gradient = (loss_gradient + self.gradient(coef)) * (self.kinks.thresholds() > 0)
-        shrink = 1 / max(1.0, self.kinks.pressure(gradient).max())  # Makes the residual dual feasible.
-        kinks = self.kinks.value(coef)
-        return max(
-            0.0,
-            (1 - shrink) ** 2 * (loss + self.value(coef) - kinks) + kinks + shrink * np.dot(coef, gradient),
-        )
+        smooth = self.gradient(coef)
+        gradient = (loss_gradient + smooth) * (self.kinks.thresholds() > 0)
+        shrink = 1 / max(1.0, float(self.kinks.pressure(gradient).max()))  # Makes the residual dual feasible.
+        value = float(loss + np.dot(coef, smooth) / 2)
+        return max(0.0, (1 - shrink) ** 2 * value + self.kinks.value(coef) + shrink * np.dot(coef, gradient))
 
     def diagonal(self) -> Array:
         """Of the smooth part's Hessian."""
@@ -162,7 +160,9 @@ class Penalty:
         )
 
     def clip(self, coef: Array) -> Array:
-        return coef if self.kinks is None else np.clip(coef, self.kinks.lower, self.kinks.upper)
+        return (
+            coef if self.kinks is None else np.minimum(np.maximum(coef, self.kinks.lower), self.kinks.upper)
+        )
 
     def take(self, indices: Array | slice) -> Self:
         """For a problem in which all other coefficients are zero."""

@@ -23,16 +23,16 @@ class CentredQuadratic:
     def __init__(self, hessian: Array, n_outputs: int, damping: float = 0.0) -> None:
         self._split = split = len(hessian) - n_outputs
         corner, border = hessian[split:, split:], hessian[split:, :split]
-        self._inverse = (
-            np.linalg.pinv(corner, 1e-12, hermitian=True)
-            if n_outputs > 1
-            else np.where(corner > 0, 1 / corner, 0)
-        )
-        self._means = np.dot(self._inverse, border)
+        if n_outputs > 1:
+            self._inverse = np.linalg.pinv(corner, 1e-12, hermitian=True)
+        else:
+            self._inverse = 1 / corner if corner[0, 0] > 0 else np.zeros((1, 1))
+        self._means, diagonal = np.dot(self._inverse, border), hessian.diagonal()[:split]
         matrix = hessian[:split, :split] - np.dot(border.T, self._means)
-        is_constant = matrix.diagonal() <= 1e-13 * hessian.diagonal()[:split]
-        matrix[is_constant], matrix[:, is_constant] = 0, 0
-        matrix.flat[:: split + 1] += damping * hessian.diagonal()[:split]
+        if np.count_nonzero(is_constant := matrix.diagonal() <= 1e-13 * diagonal):
+            matrix[is_constant], matrix[:, is_constant] = 0, 0
+        if damping:
+            matrix.flat[:: split + 1] += damping * diagonal
         self.quadratic = Quadratic(matrix)
 
     def minimise(
