@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from lineal.runtime.alignment import aligned
 from lineal.runtime.arrays import Array
 from lineal.runtime.jit import kernel
 
@@ -13,7 +14,7 @@ def solve_stack(packed: Array, values: Array) -> Array:
     A pivot that is not clearly positive marks a system whose solution is worthless.
     """
     pivots = np.ones(values.shape[1])
-    _eliminate(packed, values, pivots, np.empty_like(values), np.empty_like(values))
+    _eliminate(packed, values, pivots, *aligned(2 * values.size).reshape(2, *values.shape))
     return pivots
 
 
@@ -42,27 +43,28 @@ def _eliminate(packed: Array, values: Array, pivots: Array, inverses: Array, fac
             second = first + size - k - 1
             third = second + size - k - 2
             fourth = third + size - k - 3
-            a, b, c, d = factors[k], factors[k + 1], factors[k + 2], factors[k + 3]
             for j in range(i, size):
-                target, p, q = packed[row + j], packed[first + j], packed[second + j]
-                r, t = packed[third + j], packed[fourth + j]
+                target, p, q = np.uint64(row + j), np.uint64(first + j), np.uint64(second + j)
+                r, t = np.uint64(third + j), np.uint64(fourth + j)
                 for s in range(count):
-                    target[s] -= a[s] * p[s] + b[s] * q[s] + c[s] * r[s] + d[s] * t[s]
+                    half = factors[k, s] * packed[p, s] + factors[k + 1, s] * packed[q, s]
+                    packed[target, s] -= (
+                        half + factors[k + 2, s] * packed[r, s] + factors[k + 3, s] * packed[t, s]
+                    )
         for k in range(i - i % 4, i):
-            above, a = k * size - k * (k + 1) // 2, factors[k]
+            above = k * size - k * (k + 1) // 2
             for j in range(i, size):
-                target, p = packed[row + j], packed[above + j]
+                target, p = np.uint64(row + j), np.uint64(above + j)
                 for s in range(count):
-                    target[s] -= a[s] * p[s]
+                    packed[target, s] -= factors[k, s] * packed[p, s]
         for s in range(count):
             share = packed[row + i, s] / inverses[i, s]
             pivots[s] = min(pivots[s], share if share > 0 else 0.0)
             inverses[i, s] = 1 / packed[row + i, s]
     for i in range(size - 1, -1, -1):
-        row, target = i * size - i * (i + 1) // 2, values[i]
+        row = i * size - i * (i + 1) // 2
         for j in range(i + 1, size):
-            p, q = packed[row + j], values[j]
             for s in range(count):
-                target[s] -= p[s] * q[s]
+                values[i, s] -= packed[row + j, s] * values[j, s]
         for s in range(count):
-            target[s] *= inverses[i, s]
+            values[i, s] *= inverses[i, s]
