@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 from reference import draw, loss_gradient, optimality_error
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 
 import lineal
-from lineal.solvers.kinked import active_set, column_sweeps
+from lineal.solvers.kinked import active_set, swept_newton
 
 
 def wide(family, n_rows=60, width=600, seed=0):
@@ -41,7 +43,7 @@ def outcomes(monkeypatch):
         monkeypatch.setattr(owner, name, recorded)
 
     record(active_set.ActiveSet, "solve")
-    record(column_sweeps.ColumnSweeps, "minimise")
+    record(swept_newton.SweptNewton, "_minimise")
     return found
 
 
@@ -81,14 +83,48 @@ def test_the_general_solver_takes_over_where_the_path_gives_up(monkeypatch):
 
 
 @pytest.mark.parametrize("ratio", [1.0, 0.7])
-def test_a_group_path_with_more_active_columns_than_rows(ratio, outcomes):
-    X, y, weights = wide("gaussian", 100, 900)
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
+def test_a_group_path_with_more_active_columns_than_rows(family, ratio, outcomes):
+    X, y, weights = wide(family, 100, 900)
     labels = np.random.default_rng(1).integers(150, size=900)
-    path = lineal.glm_path(X, y, l1_ratio=ratio, alphas=20, sample_weight=weights, group_lasso=labels)
+    path = lineal.glm_path(X, y, family, l1_ratio=ratio, alphas=20, sample_weight=weights, group_lasso=labels)
     assert outcomes
     assert all(outcomes)
     assert np.count_nonzero(path.coefs[:, -1]) > len(y)
-    assert worst_error(path, X, y, "gaussian", weights, ratio, groups=labels[:, None]) < 1e-3
+    assert worst_error(path, X, y, family, weights, ratio, groups=labels[:, None]) < 1e-3
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_sweeps_over_sparse_columns_with_repeated_entries(family, intercept, outcomes):
+    random = np.random.default_rng(5)
+    columns, values = random.integers(1, 400, (200, 12)), random.random((200, 12))
+    columns[:, 1], columns[:, 0], values[:, 0] = columns[:, 2], 0, 4 * values[:, 0] + 5 * intercept
+    X = sparse.csr_array((values.ravel(), columns.ravel(), np.arange(0, 2401, 12)), (200, 400))
+    eta, weights = X @ random.normal(size=400), random.uniform(0.3, 2, 200)
+    y = draw(random, family, eta - eta.mean())
+    model = lineal.GLM(family, alpha=0.004, l1_ratio=1, fit_intercept=intercept).fit(X, y, weights)
+    gradient, last = loss_gradient(X.toarray(), y, model.coef_, model.intercept_, family, None, weights, 0.0)
+    assert outcomes == [True]
+    assert np.count_nonzero(model.coef_) > 20
+    assert max(optimality_error(model.coef_[:, None], gradient, 0.004), abs(last).max() * intercept) < 1e-7
+
+
+@pytest.mark.parametrize("groups", [False, np.arange(600) // 3])
+def test_a_hessian_takes_over_where_sweeps_give_up(groups, monkeypatch, outcomes):
+    X, y, _ = wide("poisson")
+    model = lineal.GLM("poisson", alpha=0.1, l1_ratio=1, group_lasso=groups)
+    swept = model.fit(X, y).coef_
+    assert all(outcomes)
+    monkeypatch.setattr(swept_newton, "_MAX_STEPS", 2)
+    np.testing.assert_allclose(model.fit(X, y).coef_, swept, atol=1e-5)
+    assert not all(outcomes)
+
+
+def test_sweeps_stop_at_max_iter_and_say_so():
+    X, y, _ = wide("poisson")
+    with pytest.warns(ConvergenceWarning, match="after 2 iterations"):
+        lineal.GLM("poisson", alpha=0.1, l1_ratio=1, max_iter=2).fit(X, y)
 
 
 @pytest.mark.parametrize(("x_unit", "y_unit"), [(1.0, 1.0), (1e-60, 1e50), (1e60, 1e-50)])

@@ -122,32 +122,34 @@ def wide_group_lasso_path(setting: Setting) -> Case:
     return _group_path(setting, numbers(setting.random, 1000, 5 * setting.rows(2000)))
 
 
-def _group_path(setting: Setting, X: np.ndarray) -> Case:
-    y = signal(setting.random, X[:, :100], 100, 3) + setting.random.standard_normal(len(X))
+def wide_logistic_group_path(setting: Setting) -> Case:
+    """500 x 5,000 in groups of five, 100 strengths."""
+    return _group_path(setting, numbers(setting.random, 500, 5 * setting.rows(1000)), "binomial")
+
+
+def _group_path(setting: Setting, X: np.ndarray, family: str = "gaussian") -> Case:
+    truth, is_gaussian = signal(setting.random, X[:, :100], 100, 3), family == "gaussian"
+    y = truth + setting.random.standard_normal(len(X)) if is_gaussian else coin(setting.random, truth)
 
     def norms(values: np.ndarray) -> np.ndarray:
         return np.sqrt((values.reshape(X.shape[1] // 5, 5, -1) ** 2).sum(axis=1))
 
     top = norms((y - y.mean()) @ X).max() / len(y) / np.sqrt(5)
-    alphas = np.geomspace(top, top / 100, 100)
-    return Case(
-        lambda path: (
-            np.mean((y[:, None] - X @ path[0] - path[1]) ** 2, axis=0) / 2
-            + alphas * np.sqrt(5) * norms(path[0]).sum(axis=0)
-        ),
-        _ours_path(X, y, "gaussian", alphas, group_lasso=np.arange(X.shape[1]) // 5),
-        {
-            "adelie": lambda tol: peers.adelie(
-                X, y, "gaussian", alphas, tol, groups=np.arange(0, X.shape[1], 5)
-            ),
-            "skglm": lambda tol: peers.warm_path(
-                load("skglm").GroupLasso(5, tol=tol / 100, weights=np.full(X.shape[1] // 5, np.sqrt(5))),
-                X,
-                y,
-                alphas,
-            ),
-        },
-    )
+    alphas, weights = np.geomspace(top, top / 100, 100), np.full(X.shape[1] // 5, np.sqrt(5))
+
+    def error(path: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        eta, observed = X @ path[0] + path[1], y[:, None]
+        losses = (observed - eta) ** 2 / 2 if is_gaussian else np.logaddexp(0, eta) - observed * eta
+        return losses.mean(axis=0) + alphas * np.sqrt(5) * norms(path[0]).sum(axis=0)
+
+    others = {
+        "adelie": lambda tol: peers.adelie(X, y, family, alphas, tol, groups=np.arange(0, X.shape[1], 5))
+    }
+    if is_gaussian:
+        others["skglm"] = lambda tol: peers.warm_path(
+            load("skglm").GroupLasso(5, tol=tol / 100, weights=weights), X, y, alphas
+        )
+    return Case(error, _ours_path(X, y, family, alphas, group_lasso=np.arange(X.shape[1]) // 5), others)
 
 
 def tweedie(setting: Setting) -> Case:
@@ -218,6 +220,7 @@ CASES = [
     wide_logistic_path,
     group_lasso_path,
     wide_group_lasso_path,
+    wide_logistic_group_path,
     tweedie,
     motor_lasso_cv,
     tumour_logistic_path,

@@ -1,7 +1,9 @@
 """The routes that pass over the rows again and again: where they start, and which solver takes over."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -15,18 +17,24 @@ from lineal.runtime.arrays import Array
 from lineal.solvers.curvature import Curvature
 from lineal.solvers.gradient_descent import Descent, gradient_descent
 from lineal.solvers.kinked.active_set import ActiveSet
-from lineal.solvers.kinked.columns import Columns
+from lineal.solvers.kinked.columns import Columns, SparseColumns
 from lineal.solvers.kinked.gram_lasso import WideLasso
 from lineal.solvers.kinked.proximal_newton import ProximalNewton
+from lineal.solvers.kinked.swept_newton import SweptNewton
 from lineal.solvers.kinked.working_set import Reselected, Restricted, working_set_path
 from lineal.solvers.line_search import Point
 from lineal.solvers.objective import Objective
 from lineal.solvers.smooth.quasi_newton import quasi_newton
 from lineal.solvers.solution import Solution, Stopping
 from lineal.solvers.stochastic import Batches, stochastic_descent
+from lineal.sources.memory import MemorySource
 
 _CHEAP_PASS = 150_000  # Below this cost, iterating on to nearly full precision is not felt.
 _FEW_ROWS = 2000  # Up to here, a factor as large as the rows is quick to update.
+_MAX_COPIED = 100_000_000  # Entries of a working set.
+_TALLEST = 30  # Rows per column up to which sweeps on one core beat Hessians on all.
+_TINY = 20_000  # Up to this many entries, a working set saves less than it costs.
+_WEAK = 500  # Times weaker than the strength that empties the model.
 _SPARSE_WORKING_SET = 1500  # Past this, a dense Hessian costs more than many passes over sparse rows.
 
 
@@ -93,60 +101,104 @@ class Iteration:
             yield solution
 
     def _kinked(self, strengths: list[float], start: Array | None) -> Iterator[Solution]:
-        objective, penalty, source, loss = (
-            self.objective,
-            self.penalty,
-            self.objective.source,
-            self.objective.loss,
-        )
-        assert penalty.kinks is not None
-        is_plain, point = penalty.kinks.groups is None, None
-        may_follow = is_plain and penalty.tikhonov is None and not loss.is_quadratic and Columns.suits(source)
-        is_wide = source.n_rows < min(_FEW_ROWS, source.design.n_columns)
-        may_lead = loss.n_outputs == 1 and (is_plain or loss.is_quadratic) and not self.stopping.may_diverge
-        if start is None and is_wide and may_lead:
-            point, far = self._first_point(None), 30 if may_follow and loss.is_closed_form else 500
-            if lead := _lead_in(penalty, point, strengths[0], far):
-                yield from islice(self._kinked(lead + strengths, point.coef), len(lead), None)
-                return
-
-        if may_follow and len(strengths) > 3 and isinstance(loss, ClosedFormLoss):
-            active_set, first = ActiveSet(source, loss, self.stopping), point or self._first_point(start)
-            for solution in working_set_path(objective, penalty, strengths, first, active_set, 2 * _FEW_ROWS):
-                point, start, strengths = None, solution.coef, strengths[1:]
+        """Each route takes over where the one before gave up."""
+        objective, loss, is_path = self.objective, self.objective.loss, len(strengths) > 3
+        is_sparse = self._is_plain and SparseColumns.suits(objective.source)
+        if start is None and not is_sparse and (lead := self._lead_in(strengths[0])):
+            yield from islice(self._kinked(lead + strengths, None), len(lead), None)
+            return
+        if store := self._columns_to_sweep(is_path, is_sparse):
+            is_loose = loss.is_quadratic and not self._is_plain  # No tighter than with a Gram matrix.
+            stopping = replace(self.stopping, tol=self.settings.tol) if is_loose else self.stopping
+            swept = SweptNewton(store, loss, stopping, len(strengths) > 1)
+            capacity = max(costs.MAX_FACTORED, _MAX_COPIED // objective.source.n_rows)
+            for solution in self._restricted(swept, strengths, start, capacity):
+                strengths = strengths[1:]
+                yield solution
+            start = swept.reached(objective.size) if len(swept.columns) else start
+        if strengths and (is_path or store) and self._may_follow:
+            assert isinstance(loss, ClosedFormLoss)
+            columns = Columns(objective.source, whole_up_to=_TINY)
+            for solution in self._restricted(ActiveSet(columns, loss, self.stopping), strengths, start, 4000):
+                strengths, start = strengths[1:], solution.coef
                 yield solution
         if strengths:
-            yield from self._any_kinks(strengths, start, point)
+            yield from self._any_kinks(strengths, start)
 
-    def _any_kinks(
-        self, strengths: list[float], start: Array | None, point: Point | None
-    ) -> Iterator[Solution]:
-        """`point` is the first point, if that is already known."""
-        objective, penalty, source, loss = (
-            self.objective,
-            self.penalty,
-            self.objective.source,
-            self.objective.loss,
-        )
+    @property
+    def _is_plain(self) -> bool:
+        return self.penalty.kinks is not None and self.penalty.kinks.groups is None
+
+    @property
+    def _may_follow(self) -> bool:
+        """Whether `ActiveSet` takes the problem."""
+        loss, is_plain = self.objective.loss, self._is_plain and self.penalty.tikhonov is None
+        is_curved = isinstance(loss, ClosedFormLoss) and not loss.is_quadratic
+        return is_plain and is_curved and Columns.suits(self.objective.source)
+
+    def _columns_to_sweep(self, is_path: bool, is_sparse: bool) -> Columns | SparseColumns | None:
+        source, loss, is_plain = self.objective.source, self.objective.loss, self._is_plain
+        if not SweptNewton.suits(loss, self.penalty):
+            return None
+        # Along a path without groups, an updated factor beats any number of sweeps.
+        if is_path and is_plain and loss.is_closed_form and Columns.suits(source):
+            return None
+        if is_sparse:
+            return SparseColumns(source)
+        width, is_at_hand = source.design.n_columns, type(source) is MemorySource
+        is_tall = source.n_rows > (max(5000, 100 * width) if is_at_hand else 4 * width)
+        if is_tall or not Columns.suits(source, _TALLEST):
+            return None
+        return Columns(source, whole_up_to=math.inf if is_plain else 0)
+
+    def _lead_in(self, strength: float) -> list[float]:
+        """Strengths to pass through on the way to a weak one, with more columns than rows.
+
+        From a cold start, its support would fill all the rows at once and then change one column at a time.
+        """
+        source, kinks = self.objective.source, self.penalty.kinks
+        assert kinks is not None
+        is_wide = source.n_rows < min(_FEW_ROWS, source.design.n_columns)
+        if not is_wide or self.objective.n_outputs > 1 or self.stopping.may_diverge:
+            return []
+        top = kinks.pressure(self._null_point.loss_gradient)[kinks.thresholds() > 0].max(initial=0.0)
+        if not top > _WEAK * strength:
+            return []
+        count = min(int(np.log(top / strength) / np.log(1.5)), 60)
+        return np.geomspace(top, strength, count + 1)[1:-1].tolist()
+
+    def _restricted(
+        self, solver: Restricted, strengths: list[float], start: Array | None, capacity: int
+    ) -> Iterable[Solution]:
+        """On a working set, unless `solver` has every column from the outset."""
+        objective, penalty = self.objective, self.penalty
+        if not len(solver.columns):
+            return working_set_path(objective, penalty, strengths, self._first_point(start), solver, capacity)
+        coef = self._null_coef if start is None else self._first_point(start).coef
+        solver.grow(solver.columns[:0], coef)
+        return solver.solve(penalty, strengths, False)
+
+    def _any_kinks(self, strengths: list[float], start: Array | None) -> Iterator[Solution]:
+        objective, source = self.objective, self.objective.source
         sample = self._sample(objective)
         if objective.size <= _SPARSE_WORKING_SET and costs.rung(objective, sample or objective, 0).cost < 12:
             if start is None and sample and len(strengths) == 1:
                 start = self._fit_sample(sample, strengths[0])
-            solver = self._proximal_newton(objective, point or self._first_point(start), sample)
+            solver = self._proximal_newton(objective, self._first_point(start), sample)
             yield from (solver.solve(self._at(strength)) for strength in strengths)
             return
 
         restricted: Restricted
-        if loss.is_quadratic and source.design.is_dense and Columns.suits(source):
-            restricted = WideLasso(source, penalty, len(strengths), self.settings.tol)
+        if objective.loss.is_quadratic and source.design.is_dense and Columns.suits(source):
+            restricted = WideLasso(source, self.settings.tol)
         else:
             restricted = Reselected(objective, self._proximal_newton)
         # Dense columns and few rows keep a working set's Hessian cheap beside a pass, however many object.
         is_cheap = (source.design.is_dense and objective.n_outputs == 1) or source.n_rows < 1000
         capacity = costs.MAX_FACTORED if is_cheap else _SPARSE_WORKING_SET
-        point, done = point or self._first_point(start), 0
+        point, done = self._first_point(start), 0
         if is_cheap or _count_objections(self._at(strengths[0]), point) <= capacity:
-            for solution in working_set_path(objective, penalty, strengths, point, restricted, capacity):
+            for solution in working_set_path(objective, self.penalty, strengths, point, restricted, capacity):
                 start, done = solution.coef, done + 1
                 yield solution
         if done < len(strengths):
@@ -162,15 +214,22 @@ class Iteration:
 
     def _first_point(self, start: Array | None, trust: bool = False) -> Point:
         """`start` unless it is worse than a constant, which a bad sample or a stale warm start can be."""
-        objective, clip = self.objective, self.penalty.clip
         if start is not None:
-            point = Point.at(objective, clip(start.ravel()))
+            point = Point.at(self.objective, self.penalty.clip(start.ravel()))
             if point.is_finite() and (trust or point.loss <= self.stopping.null_value):
                 return point
-        has_intercept = objective.source.design.constant
-        point = Point.at(objective, clip(self.null_coef * has_intercept))
-        if not point.is_finite() and not has_intercept and objective.n_outputs == 1:
-            point = Point.at(objective, clip(imitate_intercept(objective, self.null_coef[-1])))
+        return self._null_point
+
+    @property
+    def _null_coef(self) -> Array:
+        return self.penalty.clip(self.null_coef * self.objective.source.design.constant)
+
+    @cached_property
+    def _null_point(self) -> Point:
+        objective = self.objective
+        point = Point.at(objective, self._null_coef)
+        if not point.is_finite() and not objective.source.design.constant and objective.n_outputs == 1:
+            point = Point.at(objective, self.penalty.clip(imitate_intercept(objective, self.null_coef[-1])))
             if not point.is_finite():
                 raise ValueError(
                     "No starting values keep every row within the link's domain. Fit an intercept."
@@ -207,16 +266,3 @@ def may_separate(loss: Loss, penalty: Penalty) -> bool:
 def _count_objections(penalty: Penalty, point: Point) -> int:
     assert penalty.kinks is not None
     return int(np.count_nonzero(penalty.kinks.steepest(point.coef, point.loss_gradient)))
-
-
-def _lead_in(penalty: Penalty, point: Point, strength: float, far: float) -> list[float]:
-    """Strengths to pass through on the way to one that is `far` times weaker than empties the model.
-
-    From a cold start, its support would fill all the rows at once and then change one column at a time.
-    """
-    assert penalty.kinks is not None
-    top = penalty.kinks.pressure(point.loss_gradient)[penalty.kinks.thresholds() > 0].max(initial=0.0)
-    if not top > far * strength:
-        return []
-    count = min(int(np.log(top / strength) / np.log(1.5)), 60)
-    return np.geomspace(top, strength, count + 1)[1:-1].tolist()

@@ -13,16 +13,17 @@ import numpy as np
 from lineal.losses import formulas
 from lineal.losses.loss import ClosedFormLoss
 from lineal.penalties.penalty import Penalty
-from lineal.runtime.arrays import Array, scale_rows
+from lineal.runtime.arrays import Array
 from lineal.runtime.jit import Kernel, helper
 from lineal.runtime.threads import stop_if_cancelled
 from lineal.solvers.kinked.columns import Columns, add_combination
 from lineal.solvers.kinked.support_factor import SupportFactor, append, descend, forward, keep
+from lineal.solvers.smooth.small_newton import row_values
 from lineal.solvers.solution import ROUGH, Solution, Stopping, is_close
-from lineal.sources.base import Source
 
 _MAX_STEPS = 50  # For one strength. Whatever needs more is left to the general solver.
 _DRIFT = 20.0  # A row's curvature may fall this far below what the factor holds.
+_LOSS_COST = 20  # In columns.
 _SMALL_FACTOR = 32  # Up to this size, a factor is renewed without BLAS.
 
 # The kernel's vectors, by row and by column.
@@ -35,28 +36,31 @@ class ActiveSet:
 
     growth = 2.5
 
-    def __init__(self, source: Source, loss: ClosedFormLoss, stopping: Stopping) -> None:
-        self._store, self._loss, self._stopping = Columns(source), loss, stopping
-        block, self.columns = self._store.block, self._store.indices
-        self._rows = np.zeros((_WEIGHTED + 1, source.n_rows))
-        self._rows[_Y], self._rows[_WEIGHT] = block.y, scale_rows(np.ones(source.n_rows), block.weights)
-        self._rows[_OFFSET] = 0.0 if block.offset is None else block.offset
-        self._shares = self._rows[_WEIGHT] / source.total_weight
+    def __init__(self, store: Columns, loss: ClosedFormLoss, stopping: Stopping) -> None:
+        self._store, self._loss, self._stopping = store, loss, stopping
+        self._rows = np.zeros((_WEIGHTED + 1, len(store.block.y)))
+        self._rows[:_ETA] = row_values(store.block)
+        self._formula = loss.formula
+        if loss.formula is formulas.logistic_proportion and not (store.block.y % 1).any():
+            self._formula = formulas.logistic  # The same on zeros and ones, with two logarithms fewer.
+        self._shares = self._rows[_WEIGHT] / self._rows[_WEIGHT].sum()
         self._factor, self._debt = SupportFactor(), math.inf  # What the factor's age has cost.
         self._spread = self._start = self._slopes = np.empty(0)
         self._strengths, self._path = np.empty(0), np.empty((0, 1))  # Of the last solve.
+
+    @property
+    def columns(self) -> Array:
+        return self._store.indices
 
     def grow(self, new: Array, coef: Array) -> None:
         if len(new):
             support = self._factor.support
             support[support == len(self.columns)] += len(new)  # The constant stays last.
-            added = self._store.add(new)
+            self._store.add(new)
+        if len(added := self._store.values[len(self._spread) : -1]):
             means = np.dot(added, self._shares) * self._store.block.design.constant
             variances = np.dot(added * added, self._shares) - means * means
-            self.columns, self._spread = (
-                self._store.indices,
-                np.append(self._spread, np.abs(variances) ** 0.5),
-            )
+            self._spread = np.concatenate([self._spread, np.abs(variances) ** 0.5])
         self._start = coef[np.append(self.columns, -1)]
 
     def solve(self, penalty: Penalty, strengths: Sequence[float], is_rough: bool) -> list[Solution]:
@@ -78,7 +82,7 @@ class ActiveSet:
         tol = ROUGH if is_rough else stopping.tol
         # Under separation the decrement vanishes while the steps do not. The general solver reports that.
         fixed = self._loss.parameter, tol, stopping.null_value, 3 * tol if stopping.may_diverge else math.inf
-        arrays, follow = (columns, rows, vectors, along, path, slopes), _compiled(self._loss.formula)
+        arrays, follow = (columns, rows, vectors, along, path, slopes), _compiled(self._formula)
         done, steps, value = 0, 0, math.inf
         while True:
             stop_if_cancelled()
@@ -146,10 +150,9 @@ def _compiled(formula: formulas.Formula) -> Kernel:
                 continue
 
             scale, drift = _compare(rows)
-            if (
-                debt > size * size * (n_rows + size / 3) / 5 + 1e5 * (size > _SMALL_FACTOR)
-                or not drift < _DRIFT
-            ):
+            renewal = size * size * (n_rows + size / 3) / 5 + 1e5 * (size > _SMALL_FACTOR)
+            step_cost = (width + size + _LOSS_COST) * n_rows + size * size
+            if debt + (steps == 1) * step_cost / 4 > renewal or not drift < _DRIFT:
                 for i in range(n_rows):
                     rows[_HELD, i] = rows[_CURVATURE, i]
                 scale, debt = 1.0, 0.0
@@ -165,7 +168,7 @@ def _compiled(formula: formulas.Formula) -> Kernel:
             if share < max_share and is_close(tol, null_value, value, decrement, rate, share):
                 done, steps = done + 1, 0
             elif steps > 1:
-                debt += (width + size) * n_rows + size * size
+                debt += step_cost
         return done, steps, value, size, debt
 
     return Kernel(follow, variant=formula)

@@ -1,228 +1,227 @@
-"""Least squares with kinks, by sweeps over the columns themselves.
+"""Coordinate descent on weighted least squares with kinks, over the columns themselves.
 
-This needs no Gram matrix, which costs as much as many sweeps to form, and more than the columns to read
-once they outnumber the rows. Each group is minimised exactly, in the eigenvectors of its own block.
-
-Sweeps are bound by memory, so they read a copy in single precision. That only gives the change of the
-gradient since a point where it was computed in full, and they start again when that change is too large.
+A block is one column, or a group of adjacent ones, which is minimised in the eigenvectors of its Gram matrix.
+`ColumnModel` prepares the arguments: a copy of the columns in the form of `Columns.compressed`, the first
+column of each block, and those eigenvectors.
 """
+
+import math
 
 import numpy as np
 
-from lineal.penalties.penalty import Kinks, Penalty
 from lineal.runtime.arrays import Array
 from lineal.runtime.jit import helper, kernel
-from lineal.runtime.threads import stop_if_cancelled
-from lineal.solvers.kinked.anderson import Anderson
-from lineal.solvers.kinked.columns import combine, with_room
+from lineal.solvers.kinked.anderson import MEMORY, mix
 from lineal.solvers.kinked.sweeps import shrink
-from lineal.solvers.solution import Progress, error_after_step
+from lineal.solvers.solution import error_after_step
 
-_MAX_GROUP = 64
-_MEMORY = 6
-_WATCHED = 0.97  # Blocks at zero under less pressure than this are left to the last sweep.
-_NOISE = 3e-5  # Of single precision over many sweeps, as a share of the change in the residual.
+MAX_GROUP = 64
+_WATCHED = 0.97  # Most sweeps skip the blocks at zero that are under less pressure than this.
 
-
-class ColumnSweeps:
-    """The columns are centred and weighted. A block is a group, whose columns are adjacent, or one column."""
-
-    def __init__(self, target: Array) -> None:
-        self._target, self._size = target, float(np.linalg.norm(target)) or 1.0
-        self._starts = np.zeros(1, np.intp)
-        self._metric = self._norms = np.empty(0)
-        self._bases = np.empty((0, 1))  # A row for each eigenvector.
-        self._columns = np.empty((0, len(target)))
-        self._room = self._singles = np.empty((0, len(target)), np.float32)  # Of unit length.
-        self._anchor: tuple[Array, Array] | None = None  # A point and its gradient.
-
-    @staticmethod
-    def suits(penalty: Penalty) -> bool:
-        """Small moves prove little, so each pull must be judged against a threshold."""
-        kinks = penalty.kinks
-        assert kinks is not None
-        if penalty.tikhonov is not None or not kinks.thresholds()[:-1].all():
-            return False
-        if kinks.groups is None:
-            return True
-        is_bounded = np.isfinite(kinks.lower) | np.isfinite(kinks.upper)
-        return int(np.bincount(kinks.groups.label).max()) <= _MAX_GROUP and not is_bounded.any()
-
-    def cover(self, columns: Array, kinks: Kinks) -> None:
-        """Measure the blocks of the columns that are new."""
-        old, groups = self._starts[-1], kinks.groups
-        if old == len(columns):
-            return
-        is_first, unit = np.ones(len(columns), bool), np.ones(len(columns))
-        if groups is not None:
-            is_first[1:], unit = np.diff(groups.label) != 0, groups.unit
-        starts = old + np.flatnonzero(is_first[old:])
-        sizes = np.diff(starts, append=len(columns))
-        extra, squares = len(columns) - old, np.einsum("ij,ij->i", columns[old:], columns[old:])
-        self._columns, self._anchor = columns, None
-        self._norms = np.append(self._norms, np.sqrt(squares) + 1e-300)
-        self._room = with_room(self._room, old, len(columns))
-        self._singles = self._room[: len(columns)]
-        np.multiply(columns[old:], 1 / self._norms[old:, None], self._singles[old:])
-        self._starts = np.concatenate([self._starts[:-1], starts, [len(columns)]])
-        self._metric = np.append(self._metric, squares / unit[old:] ** 2)
-        self._bases = np.pad(self._bases, ((0, extra), (0, max(0, sizes.max() - self._bases.shape[1]))))
-        self._bases[old:, 0] = 1
-        for size in np.unique(sizes[sizes > 1]):
-            own = starts[sizes == size, None] + np.arange(size)
-            scaled = columns[own]
-            grams = scaled @ scaled.transpose(0, 2, 1) / (unit[own][:, :, None] * unit[own][:, None, :])
-            values, vectors = np.linalg.eigh(grams)
-            self._metric[own] = np.abs(values) + 1e-13 * values[:, -1:] + 1e-150
-            self._bases[own, :size] = vectors.transpose(0, 2, 1)
-
-    def minimise(self, penalty: Penalty, x: Array, tol: float, max_sweeps: int) -> bool:
-        """Improve `x` in place, and say whether it converged."""
-        kinks, width = penalty.kinks, len(x)
-        assert kinks is not None
-        unit = np.ones(width) if kinks.groups is None else kinks.groups.unit
-        limits = penalty.ridge, kinks.thresholds(), kinks.lower, kinks.upper, unit, self._metric, self._norms
-        layout = self._singles, self._starts, self._bases, np.array(limits), self._size
-        work, change = np.empty((4, _MAX_GROUP)), np.empty(len(self._target), np.float32)
-        state = None
-        for _ in range(max_sweeps):
-            stop_if_cancelled()
-            if state is None:
-                gradient, state = self._gradient(x, tol), np.append(x, np.zeros(len(change)))
-                pressure = (
-                    np.add.reduceat((gradient / unit) ** 2, self._starts[:-1]) ** 0.5
-                    / limits[1][self._starts[:-1]]
-                )
-                anderson, progress, cutoff = Anderson(_MEMORY, len(state), width), Progress(), _WATCHED
-            gain, imbalance, signal, moved = _sweep(
-                *layout, gradient, pressure, cutoff, state, anderson.next_move, change, work
-            )
-            x[:] = state[:width]
-            rate = progress.rate(gain + 1e-300, 3)
-            error = error_after_step(gain, max(rate, 0.5))
-            goal, noise = tol**2 * signal, _NOISE**2 * moved
-            is_settled = len(progress.decrements) > 2 or gain <= 1e-26 * signal
-            is_close = is_settled and error <= goal and imbalance <= max(30 * tol, 1e-9)
-            if is_close and not cutoff and noise <= goal:
-                return True
-            if is_settled and error <= noise and (noise > goal or not is_close) and moved:
-                state = self._anchor = None
-                continue
-            cutoff = 0.0 if error * min(rate, 1) <= goal and imbalance <= max(60 * tol, 1e-9) else _WATCHED
-            state = anderson.after(state, gain)
-        return False
-
-    def _gradient(self, x: Array, tol: float) -> Array:
-        if self._anchor is None or tol < 1e-6:
-            self._anchor = x.copy(), np.dot(self._columns, combine(self._columns, x) - self._target)
-            return self._anchor[1]
-        origin, gradient = self._anchor
-        change = combine(self._singles, ((x - origin) * self._norms / self._size).astype(np.float32))
-        return gradient + np.dot(self._singles, change) * self._norms * self._size
+# The rows of `terms`, which has an entry for each column. The first five are the penalty's. PRESSURE is
+# squared, and noted at a block's first column.
+RIDGE, LIMIT, LOWER, UPPER, UNIT, METRIC, MEAN, NORM, LEAN, PRESSURE = range(10)
 
 
 @kernel
-def _sweep(
-    columns: Array,
+def descend(
+    copy: Array,
     starts: Array,
-    bases: Array,
-    limits: Array,
-    scale: float,
+    rows: Array | None,
+    firsts: Array,
+    blocks: Array,
+    bases: Array | None,
+    terms: Array,
+    strength: float,
     gradient: Array,
-    pressure: Array,
-    cutoff: float,
-    state: Array,
-    moves: Array,
+    x: Array,
     change: Array,
-    work: Array,
-) -> tuple[float, float, float, float]:
-    """`state` is the coefficients, and then the change of the residual since `gradient`, in units of `scale`.
+    scale: float,
+    goals: tuple[float, float, float, float],
+    rate: float,
+    max_sweeps: int,
+) -> tuple[int, float, float, float]:
+    """Move `blocks` of `x` towards the optimum, from where the loss has this centred `gradient`.
 
-    Return the gain, the largest pull as a share of its threshold, and the squared sizes of the terms and of
-    that change.
+    `change` comes as zeros, and follows the residual in units of `scale`. `goals` are the error and the
+    imbalance at which to stop, and two numbers that say what error is in the model itself: a share of the
+    step's squared length, and a share of the square of that.
+
+    Return the number of sweeps, the error that is left, the squared length, and the rate of convergence.
     """
-    ridge, limit, lower, upper = limits[0], limits[1], limits[2], limits[3]
-    unit, metric, norms, x = limits[4], limits[5], limits[6], state[: len(moves)]
-    slope, point, bend, new = work[0], work[1], work[2], work[3]
-    for i in range(len(change)):
-        change[i] = state[len(x) + i]
-    gain = imbalance = signal = moved = 0.0
-    for block in range(len(pressure)):
-        first, size, is_zero = starts[block], starts[block + 1] - starts[block], True
-        for j in range(first, first + size):
-            is_zero &= x[j] == 0
-            moves[j] = 0.0
-        if is_zero and pressure[block] < cutoff:
+    (goal, balance, slack, bend), n_rows, size = goals, len(change), 0
+    members = np.empty(len(x), np.int64)
+    for block in blocks:
+        for j in range(firsts[block], firsts[block + 1]):
+            members[size], size = j, size + 1
+    results, moves = np.empty((MEMORY, size + n_rows + 1)), np.empty((MEMORY, size))
+    work, table = np.empty((4, MAX_GROUP)), np.empty((2 * MEMORY + 1, MEMORY))
+    state, gains = np.empty(size + n_rows + 1), np.empty(max_sweeps)
+    lean, cutoff, remembered, best, error, length = 0.0, _WATCHED**2, 0, np.inf, np.inf, 0.0
+    unrest = 1.0
+    for sweep in range(max_sweeps):
+        slot = remembered % MEMORY
+        problem, point = (firsts, blocks, terms, strength, gradient, scale), (x, change, lean)
+        gain, unrest, waiting, imbalance, lean, skipped = _sweep(
+            copy, starts, rows, bases, problem, point, cutoff, unrest, moves[slot], work
+        )
+        length = -lean * lean
+        for i in range(n_rows):
+            results[slot, size + i] = entry = np.float64(change[i])
+            length += entry * entry
+        length, gains[sweep] = abs(length) * scale * scale, gain + 1e-300
+        if sweep > 1:
+            rate = max(gain / gains[sweep - 1], math.sqrt(gain / gains[sweep - 2]))
+        error = waiting + error_after_step(gain, max(rate, 0.5 if gain > 1e-6 * goal else 0.0))
+        floor = length * min(slack + bend * length, 0.3)
+        is_close = error <= goal and (error <= floor or imbalance <= balance) and not skipped
+        if is_close or (error <= floor and goal < floor) or sweep == max_sweeps - 1 or not error < np.inf:
+            return sweep + 1, np.inf if skipped else error, length, rate
+        is_last = error * min(rate, 1.0) <= (goal if imbalance <= 2 * balance else min(floor, goal))
+        cutoff = 0.0 if is_last or not sweep % 8 else _WATCHED**2
+
+        if gain > 4 * best:  # A kink was crossed, and what came before it misleads.
+            remembered, best = 0, np.inf
             continue
-        _products(columns, first, size, change, slope)
-        push = square = stiffness = 0.0
         for a in range(size):
-            j = first + a
-            slope[a] = (gradient[j] + slope[a] * norms[j] * scale + ridge[j] * x[j]) / unit[j]
-            push, stiffness = push + slope[a] ** 2, max(stiffness, ridge[j] / unit[j] ** 2)
-        pressure[block] = np.sqrt(push) / limit[first]
-        if (is_zero and pressure[block] <= 1 + 1e-9) or not metric[first] + stiffness > 0:
-            continue
-        for a in range(size):
-            along = across = 0.0
-            for b in range(size):
-                along += bases[first + a, b] * unit[first + b] * x[first + b]
-                across += bases[first + a, b] * slope[b]
-            bend[a] = metric[first + a] + stiffness
-            point[a], moves[first + a], square = along - across / bend[a], along, square + along * along
-        if size > 1:
-            _shrink_round(point, bend, size, limit[first], np.sqrt(square), new)
-        else:
-            new[0] = shrink(point[0], bend[0], limit[first], -np.inf, np.inf)
-        for b in range(size):
-            j, best = first + b, 0.0
+            results[slot, a] = x[members[a]]
+        results[slot, -1], remembered, best = lean, remembered + 1, min(best, gain)
+        if mix(results, moves, slot, min(remembered, MEMORY), table, state):
             for a in range(size):
-                best += bases[first + a, b] * new[a]
-            best = min(max(best / unit[j], lower[j]), upper[j])
-            slope[b], x[j] = (best - x[j]) * norms[j] / scale, best
-            moves[j] = ((new[b] if size > 1 else best * unit[j]) - moves[j]) * np.sqrt(bend[b])
-            gain, signal = gain + moves[j] ** 2, signal + (best * norms[j]) ** 2
-            push = max(push if b else 0.0, moves[j] ** 2 * bend[b])
-        imbalance = max(imbalance, np.sqrt(push) / limit[first])
-        _add(columns, first, size, slope, change)
-    for i in range(len(change)):
-        state[len(x) + i] = change[i]
-        moved += (scale * change[i]) ** 2
-    return gain, imbalance, signal, moved
+                x[members[a]] = state[a]
+            for i in range(n_rows):
+                change[i] = state[size + i]
+            lean = state[-1]
+    return 0, error, length, rate
 
 
 @helper
-def _products(columns: Array, first: int, size: int, values: Array, out: Array) -> None:
-    """Four columns at a time, since four streams from memory are faster than one."""
+def _sweep(
+    copy: Array,
+    starts: Array,
+    rows: Array | None,
+    bases: Array | None,
+    problem: tuple[Array, Array, Array, float, Array, float],
+    start: tuple[Array, Array, float],
+    cutoff: float,
+    last_unrest: float,
+    moves: Array,
+    work: Array,
+) -> tuple[float, float, float, float, float, bool]:
+    """Return the gain, and the largest pull that it answered as a share of its threshold; what columns that
+    must wait would add to the first, and make of the second; the lean; and whether it skipped any block.
+    """
+    (firsts, blocks, terms, strength, gradient, scale), (x, change, lean) = problem, start
+    slope, point, bend, new = work[0], work[1], work[2], work[3]
+    gain, unrest, waiting, loudest, end, skipped = 0.0, 0.0, 0.0, 0.0, 0, False
+    for block in blocks:
+        first, size, is_zero = firsts[block], firsts[block + 1] - firsts[block], True
+        at, end, limit = end, end + size, strength * terms[LIMIT, first]
+        for a in range(size):
+            is_zero &= x[first + a] == 0
+            moves[at + a] = 0.0
+        if is_zero and terms[PRESSURE, first] < cutoff:
+            skipped = True
+            continue
+        products(copy, starts, rows, first, size, change, slope)
+        if bases is None or size == 1:  # Divisions are kept off the chain from one column to the next.
+            old, norm, ridge = x[first], terms[NORM, first], strength * terms[RIDGE, first]
+            metric, limit = terms[METRIC, first] + ridge, limit * terms[UNIT, first]
+            pull = gradient[first] + ridge * old + (slope[0] - terms[LEAN, first] * lean) * (norm * scale)
+            terms[PRESSURE, first] = (pull / limit) ** 2
+            if is_zero and abs(pull) <= limit * (1 + 1e-9):
+                continue
+            best = shrink(old * metric - pull, 1.0, limit, -np.inf, np.inf) * (1 / metric)
+            best = min(max(best, terms[LOWER, first]), terms[UPPER, first])
+            share = abs(best - old) * metric / limit
+            # The twin of a column in the model objects only as much as that one is still unsettled.
+            if is_zero and share < min(2 * max(unrest, last_unrest), 0.01):
+                waiting, loudest = waiting + best * best * metric, max(loudest, share)
+                continue
+            x[first], slope[0], moves[at] = (
+                best,
+                (best - old) * (norm / scale),
+                (best - old) * math.sqrt(metric),
+            )
+            gain, unrest = gain + moves[at] ** 2, max(unrest, share)
+            lean += slope[0] * terms[LEAN, first]
+        elif bases is not None:
+            push = square = stiffness = 0.0
+            for a in range(size):
+                j, ridge, inverse = first + a, strength * terms[RIDGE, first + a], 1 / terms[UNIT, first + a]
+                slope[a] = (gradient[j] + ridge * x[j] + slope[a] * terms[NORM, j] * scale) * inverse
+                push, stiffness = push + (slope[a] / limit) ** 2, max(stiffness, ridge * inverse * inverse)
+            terms[PRESSURE, first] = push
+            if is_zero and push <= 1 + 2e-9:
+                continue
+            for a in range(size):
+                along = across = 0.0
+                for b in range(size):
+                    along += bases[first + a, b] * terms[UNIT, first + b] * x[first + b]
+                    across += bases[first + a, b] * slope[b]
+                bend[a] = terms[METRIC, first + a] + stiffness
+                point[a], moves[at + a], square = along - across / bend[a], along, square + along * along
+            _shrink_round(point, bend, size, limit, math.sqrt(square), new)
+            for b in range(size):
+                j, best, move = first + b, 0.0, new[b] - moves[at + b]
+                for a in range(size):
+                    best += bases[first + a, b] * new[a]
+                best /= terms[UNIT, j]
+                slope[b], x[j] = (best - x[j]) * terms[NORM, j] / scale, best
+                moves[at + b] = move * math.sqrt(bend[b])
+                gain, unrest = gain + moves[at + b] ** 2, max(unrest, abs(move) * bend[b] / limit)
+        _add(copy, starts, rows, first, size, slope, change)
+    return gain, unrest, waiting, max(unrest, loudest), lean, skipped
+
+
+@helper
+def products(
+    copy: Array, starts: Array, rows: Array | None, first: int, size: int, values: Array, out: Array
+) -> None:
+    """Dense ones four at a time, since four streams from memory are faster than one."""
+    if rows is not None:
+        total = 0.0
+        for entry in range(starts[first], starts[first + 1]):
+            total += copy[entry] * values[rows[entry]]
+        out[0] = total
+        return
+    count = np.uint64(len(values))
     for a in range(0, size - 3, 4):
-        j, p = first + a, np.float32(0)
-        q = r = s = p
-        for i in range(len(values)):
-            p += columns[j, i] * values[i]
-            q += columns[j + 1, i] * values[i]
-            r += columns[j + 2, i] * values[i]
-            s += columns[j + 3, i] * values[i]
+        j, k, m, n = starts[first + a], starts[first + a + 1], starts[first + a + 2], starts[first + a + 3]
+        p = q = r = s = np.float32(0)
+        for i in range(count):
+            p += copy[j + i] * values[i]
+            q += copy[k + i] * values[i]
+            r += copy[m + i] * values[i]
+            s += copy[n + i] * values[i]
         out[a], out[a + 1], out[a + 2], out[a + 3] = p, q, r, s
     for a in range(size - size % 4, size):
-        p = np.float32(0)
-        for i in range(len(values)):
-            p += columns[first + a, i] * values[i]
+        j, p = starts[first + a], np.float32(0)
+        for i in range(count):
+            p += copy[j + i] * values[i]
         out[a] = p
 
 
 @helper
-def _add(columns: Array, first: int, size: int, moves: Array, out: Array) -> None:
+def _add(
+    copy: Array, starts: Array, rows: Array | None, first: int, size: int, moves: Array, out: Array
+) -> None:
+    if rows is not None:
+        move = moves[0]
+        for entry in range(starts[first], starts[first + 1]):
+            out[rows[entry]] += move * copy[entry]
+        return
+    count = np.uint64(len(out))
     for a in range(0, size - 3, 4):
-        j, p, q = first + a, np.float32(moves[a]), np.float32(moves[a + 1])
+        j, k, m, n = starts[first + a], starts[first + a + 1], starts[first + a + 2], starts[first + a + 3]
+        p, q = np.float32(moves[a]), np.float32(moves[a + 1])
         r, s = np.float32(moves[a + 2]), np.float32(moves[a + 3])
-        for i in range(len(out)):
-            out[i] += (
-                p * columns[j, i] + q * columns[j + 1, i] + r * columns[j + 2, i] + s * columns[j + 3, i]
-            )
+        for i in range(count):
+            out[i] += p * copy[j + i] + q * copy[k + i] + r * copy[m + i] + s * copy[n + i]
     for a in range(size - size % 4, size):
-        p = np.float32(moves[a])
-        for i in range(len(out)):
-            out[i] += p * columns[first + a, i]
+        j, p = starts[first + a], np.float32(moves[a])
+        for i in range(count):
+            out[i] += p * copy[j + i]
 
 
 @helper

@@ -47,7 +47,7 @@ class Quadratic:
             matrix = matrix[:size, :size] + (penalty.tikhonov.T @ penalty.tikhonov).toarray()
         kinks, factor, ridge, x = penalty.kinks, self._factor, penalty.ridge, x.copy()
         gradient = gradient + penalty.gradient(x)
-        if penalty.tikhonov is not None or (ridge[: len(self._ridge)] != self._ridge).any():
+        if penalty.tikhonov is not None or np.count_nonzero(ridge[: len(self._ridge)] != self._ridge):
             factor.size, self._group_metric = 0, None
         elif size > len(self._ridge):
             self._group_metric = None
@@ -57,11 +57,14 @@ class Quadratic:
             return x, True
         descent = _Descent(matrix, ridge, kinks, x, gradient, self._group_metric)
         if descent.groups is not None:
-            if (guess := self._trend.guess(x)) is not None:
-                descent.try_point(penalty.clip(guess))
-            self._trend.record(x)
+            strength = float(kinks.groups.weight.max()) if kinks.groups else 1.0
+            if (guess := self._trend.guess(np.append(x, 0.0), strength)) is not None:
+                descent.try_point(penalty.clip(guess[:-1]))
             self._group_metric = descent.group_metric
-        return x, not size or descent.run(factor, tol)
+        converged = not size or descent.run(factor, tol)
+        if descent.groups is not None:
+            self._trend.record(np.append(x, 0.0), strength)
+        return x, converged
 
 
 class _Descent:

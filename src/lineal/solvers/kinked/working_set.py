@@ -20,8 +20,10 @@ _BATCH = 8  # Strengths checked in one pass, which costs little more than checki
 
 
 class Restricted(Protocol):
-    columns: Array
     growth: float  # Adding sqrt(this * all columns) at a time costs about as much as a check.
+
+    @property
+    def columns(self) -> Array: ...
 
     def grow(self, new: Array, coef: Array) -> None:
         """Take in more columns, and start the next solve from `coef`, which covers all columns."""
@@ -98,6 +100,8 @@ def working_set_path(
         score[is_active] = np.inf
         score[restricted.columns] = 0
         room = max(int((restricted.growth * len(score)) ** 0.5), int(is_active.sum()) // 2)
+        if len(restricted.columns) and len(strengths) == 1 and objective.source.design.is_dense:
+            room = max(room, objective.source.n_rows // (8 * outputs))  # With rows to spare, most will stay.
         for count in (4 * _BATCH, 3 * _BATCH, 2 * _BATCH, _BATCH):  # As far ahead as there is room for.
             batch = _batch(strengths[done : done + count])
             # Gradients shrink nearly in step with the penalty, so pressure grows more slowly than it falls.
