@@ -78,7 +78,8 @@ def test_an_error_in_one_piece_reaches_the_caller():
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and signals")
 def test_fork_and_interrupt():
     run("""
-        import os, signal, threading, numpy as np, lineal
+        import os, signal, threading, warnings, numpy as np, lineal
+        from sklearn.base import clone
         X = np.random.default_rng(0).normal(size=(60_000, 20))
         fit = lambda: lineal.Ridge().fit(X, X[:, 0] ** 3).coef_
         alone = fit()
@@ -90,6 +91,9 @@ def test_fork_and_interrupt():
         signal.signal(signal.SIGINT, signal.default_int_handler)
         endless = dict(solver="gd", learning_rate=1e-12, max_iter=10**9)
         for model, rows in (lineal.Ridge(**endless), 60_000), (lineal.RidgeCV(cv=4, **endless), 20_000):
+            # Compile first: a signal that arrives in one of LLVM's callbacks is swallowed.
+            with warnings.catch_warnings(action="ignore"):
+                clone(model).set_params(max_iter=2).fit(X[:rows], X[:rows, 0])
             threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
             try:
                 model.fit(X[:rows], X[:rows, 0])
