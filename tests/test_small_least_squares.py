@@ -1,4 +1,4 @@
-"""Small least squares gets the last digit in its kernels, and leaves collinearity to the general route."""
+"""Small least squares gets the last digit by its own route, and leaves collinearity to the general route."""
 
 from fractions import Fraction
 
@@ -16,7 +16,7 @@ Y, OFFSET, WEIGHTS = X[:, 0] + random.normal(size=40), random.normal(size=40), r
 
 
 @pytest.fixture
-def only_kernels(monkeypatch):
+def only_small_route(monkeypatch):
     monkeypatch.delattr(Moments, "of")
 
 
@@ -34,7 +34,7 @@ def rational_optimum(columns, ridge):
 
 @pytest.mark.parametrize("alpha", [0, 2.0**-30])
 @pytest.mark.parametrize("has_intercept", [True, False])
-def test_every_digit(only_kernels, has_intercept, alpha):
+def test_every_digit(only_small_route, has_intercept, alpha):
     model = lineal.GLM(alpha=alpha, fit_intercept=has_intercept).fit(X, Y, WEIGHTS, OFFSET)
     columns = np.column_stack([X, np.ones(40)]) if has_intercept else X
     exact = rational_optimum(columns, [alpha * WEIGHTS.sum()] * 3)
@@ -42,7 +42,7 @@ def test_every_digit(only_kernels, has_intercept, alpha):
     assert_allclose(model.intercept_, exact[3:].sum(), rtol=1e-13)
 
 
-def test_a_lasso(only_kernels):
+def test_a_lasso(only_small_route):
     peer = linear_model.Lasso(0.1, tol=1e-14).fit(X, Y, WEIGHTS)
     assert_allclose(lineal.Lasso(0.1).fit(X, Y, WEIGHTS).coef_, peer.coef_, rtol=1e-9)
 

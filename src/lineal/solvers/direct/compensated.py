@@ -30,7 +30,7 @@ def exact_correlation(source: Source, coef: Array) -> Array:
         entries, (high, low) = entries_of(block.design), np.zeros((2, *coef.shape[::-1]))
         for target, y in enumerate(block.y.reshape(len(block.y), -1).T):
             values = row_values(block._replace(y=y))
-            _correlate(entries, block.design.shift, values, coef[:, target].copy(), high[target], low[target])
+            correlate(entries, block.design.shift, values, coef[:, target].copy(), high[target], low[target])
         return (_Doubled(high, low),)
 
     (total,) = source.reduce(task, coef.size)
@@ -64,7 +64,7 @@ def _add_product(high: float, low: float, a: float, b: float, b_low: float) -> t
     return total, low + (sum_error + product_error + a * b_low)
 
 
-@exact_helper
+@exact_kernel
 def correlate(entries: Entries, shift: Array, values: Array, coef: Array, high: Array, low: Array) -> None:
     """The rows are the user's own, since shifting them would round. The shift is applied to the sums."""
     starts, columns, data = entries
@@ -84,6 +84,3 @@ def correlate(entries: Entries, shift: Array, values: Array, coef: Array, high: 
             high[j], low[j] = _add_product(high[j], low[j], data[entry], residual, rest)
     for j in range(len(coef) - 1):
         high[j], low[j] = _add_product(high[j], low[j], -shift[j], high[-1], low[-1])
-
-
-_correlate = exact_kernel(correlate)
