@@ -149,11 +149,13 @@ def test_a_missing_cluster_is_a_clear_error(folder, monkeypatch):
 
 def test_what_startup_defers_is_there_when_needed():
     program = (
-        "import sys; from lineal.cli.startup import _import_scikit_learn as load; load();"
+        "import sys; from lineal.cli.startup import _import_libraries as load; load();"
         "from sklearn.metrics import auc; assert 'scipy.stats' not in sys.modules;"
-        "print(auc([0, 1], [0, 1]))"
+        "import lineal, polars; lineal.fit('y ~ x', polars.DataFrame({'x': [0, 1, 2], 'y': [0, 2, 3]}));"
+        "assert 'pandas' not in sys.modules; from formulaic import Formula;"
+        "print(auc([0, 1], [0, 1]), Formula('x'))"
     )
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "0.5\n"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "0.5 1 + x\n"
 
 
 @pytest.mark.parametrize("command", ["fit", "compare"])

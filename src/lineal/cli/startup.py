@@ -1,6 +1,6 @@
 """Importing the estimators takes most of a short run, and as long as reading a large file."""
 
-import importlib
+import importlib.util
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -30,7 +30,7 @@ def importing_meanwhile(files: list[Path]) -> Iterator[None]:
     """On the other core if the files are large, and else afterwards."""
     if sum(file.stat().st_size for file in files if file.is_file()) <= _LARGE_FILE:
         yield
-        _import_scikit_learn()
+        _import_libraries()
         return
     interval = sys.getswitchinterval()
     sys.setswitchinterval(2e-4)  # The reader needs the interpreter back after each call to Polars.
@@ -44,7 +44,7 @@ def importing_meanwhile(files: list[Path]) -> Iterator[None]:
 
 def _start_engine() -> None:
     """A tiny fit imports all that a real one needs, and starts Numba."""
-    _import_scikit_learn()
+    _import_libraries()
     table = pl.DataFrame({"y": [0.0, 1, 3, 5], "x": pl.Series(list("aabb"), dtype=pl.Enum(["a", "b"]))})
     lineal.fit("y ~ x", table)
 
@@ -68,8 +68,26 @@ class _Deferred(ModuleType):
             del sys.modules[self.__name__]
 
 
-def _import_scikit_learn() -> None:
+def _hollow(package: str) -> None:
+    """Let its submodules be imported without running its `__init__`, until a name from that is wanted."""
+    if package in sys.modules or (spec := importlib.util.find_spec(package)) is None:
+        return
+    module = sys.modules[package] = importlib.util.module_from_spec(spec)
+
+    def complete(name: str) -> Any:
+        if name.startswith("__") and name != "__version__":
+            raise AttributeError(name)
+        del vars(module)["__getattr__"]
+        assert spec.loader is not None
+        spec.loader.exec_module(module)
+        return getattr(module, name)
+
+    vars(module)["__getattr__"] = complete
+
+
+def _import_libraries() -> None:
     """A library could not do this to its user's process, but a command has the process to itself."""
+    _hollow("formulaic")  # We use its parser alone, and the rest imports pandas.
     stand_ins = {name: _Deferred(name) for name in _DEFERRED if name not in sys.modules}
     sys.modules.update(stand_ins)
     try:
