@@ -93,7 +93,9 @@ class LeaveOneOut:
             -np.linalg.norm(penalised, axis=0)
         )  # This order keeps small values accurate.
         triangle = np.asarray(np.linalg.qr(penalised[:, largest_first].T, mode="r"))
-        vectors, values, _ = svd(triangle.T, lapack_driver="gesvd")
+        vectors, values, _ = svd(triangle.T)
+        if not values.min(initial=np.inf) > 1e-4 * values.max(initial=0):  # Slower, but it keeps small ones.
+            vectors, values, _ = svd(triangle.T, lapack_driver="gesvd")
         vectors = np.dot(rest, vectors)
         shares = strengths / (np.pad(values, (0, vectors.shape[1] - len(values)))[:, None] ** 2 + strengths)
         parts = shares[:, :, None] * np.dot(vectors.T, scale_rows(target(block), roots))[:, None, :]

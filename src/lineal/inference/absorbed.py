@@ -19,7 +19,7 @@ from lineal.sources.base import Block
 
 MAX_OTHERS = 500  # Each is a vector in every pass.
 _MAX_PASSES = 3000
-_SETTLED = 1e-14  # The share of a variance that the last steps may still have added.
+_SETTLED = 1e-14  # The share of a variance that the next two steps may add, at the rate of the last ones.
 
 
 def absorbed_width(fitted: Fitted) -> int:
@@ -57,7 +57,8 @@ def _solved(fitted: Fitted, hessian: Hessian, targets: Array) -> Array | None:
         solution += length * direction
         residual -= length * image
         gains.append(length * size)
-        if (np.sum(gains[-3:], axis=0) <= _SETTLED * np.sum(gains, axis=0)).all():
+        last, before = np.sum(gains[-2:], axis=0), np.sum(gains[-4:-2], axis=0)
+        if (last * last <= _SETTLED * np.sum(gains, axis=0) * np.maximum(before, last)).all():
             return solution
         step = factor.solve(residual)
         previous, size = size, np.einsum("ij,ij->j", residual, step)
