@@ -91,7 +91,7 @@ def test_fork_and_interrupt():
         signal.signal(signal.SIGINT, signal.default_int_handler)
         endless = dict(solver="gd", learning_rate=1e-12, max_iter=10**9)
         for model, rows in (lineal.Ridge(**endless), 60_000), (lineal.RidgeCV(cv=4, **endless), 20_000):
-            # Compile first: a signal that arrives in one of LLVM's callbacks is swallowed.
+            # Compile first, so that the signal reaches the fit and not the compiler.
             with warnings.catch_warnings(action="ignore"):
                 clone(model).set_params(max_iter=2).fit(X[:rows], X[:rows, 0])
             threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
