@@ -156,6 +156,16 @@ def test_weak_groups_on_columns_of_many_sizes():
     assert worst_error(path, X, y, "poisson", groups=np.arange(120)[:, None] // 2) < 1e-3
 
 
+def test_a_group_yields_to_its_twin_that_is_slightly_cheaper():
+    """The second group lacks one column that hardly matters, so the valley between them is nearly flat."""
+    random = np.random.default_rng(6)
+    Z = random.normal(size=(300, 20)) + 2 * random.normal(size=(300, 1))
+    y = Z[:, :5] @ [5, 0.5, -2, 2, 3] + 0.01 * Z[:, -1] + 0.01 * random.normal(size=300)
+    X = np.hstack([Z, Z * (np.arange(20) < 19)])
+    coef = lineal.Lasso(0.03, group_lasso=np.arange(40) // 20).fit(X, y).coef_
+    assert not coef[20:].any()
+
+
 def test_a_path_names_the_option_that_it_does_not_take():
     with pytest.raises(ValueError, match="fit_intercept"):
         lineal.enet_path([[0.0], [1.0]], [0, 1], fit_intercept=True)

@@ -61,6 +61,14 @@ def error_after_step(decrement: float, rate: float) -> float:
     return decrement * rate / (1 - math.sqrt(rate)) ** 2
 
 
+def allowed_imbalance(tol: float) -> float:
+    """Of a kink with its gradient, as a share of the kink.
+
+    Where columns are dependent only the penalty settles them, and small moves alone prove nothing.
+    """
+    return max(3 * tol, 1e-9)
+
+
 @helper
 def _target(tol: float, null_value: float, value: float) -> float:
     explained = max(null_value - value, 1e-4 * value)

@@ -12,7 +12,7 @@ from lineal.runtime.threads import parallel_map, parallel_sum, spans
 from lineal.sources.base import Source
 from lineal.sources.memory import MemorySource
 
-_FIRST_ROOM = 4_000_000  # Entries. Pages that are never written cost nothing.
+_FIRST_ROOM = 3_500_000  # Entries. Pages that are never written cost nothing.
 _SMALL = 500_000  # Up to this many entries, a design of any storage is converted, once.
 _WORTH_FETCHING = 30_000_000  # From files or a device.
 _SPARSE_PASS = 1_000_000  # Up to this cost, a pass over sparse rows has no use for a second core.

@@ -14,7 +14,7 @@ from lineal.solvers.kinked import sweeps
 from lineal.solvers.kinked.anderson import Trend, mixture
 from lineal.solvers.kinked.support_factor import DAMPING, SupportFactor
 from lineal.solvers.kinked.support_steps import settle, upper_block
-from lineal.solvers.solution import Progress, error_after_step
+from lineal.solvers.solution import Progress, allowed_imbalance, error_after_step
 
 _MAX_ROUNDS = 1000
 _SWEEPS_PER_ROUND = 5
@@ -55,13 +55,13 @@ class Quadratic:
         max_changes = _FEW + factor.size // 32
         if kinks.groups is None and settle(matrix, ridge, kinks, x, gradient, factor, max_changes):
             return x, True
-        descent = _Descent(matrix, ridge, kinks, x, gradient, self._group_metric)
+        descent = _Descent(matrix, ridge, kinks, x, gradient, self._group_metric, tol)
         if descent.groups is not None:
             strength = float(kinks.groups.weight.max()) if kinks.groups else 1.0
             if (guess := self._trend.guess(np.append(x, 0.0), strength)) is not None:
                 descent.try_point(penalty.clip(guess[:-1]))
             self._group_metric = descent.group_metric
-        converged = not size or descent.run(factor, tol)
+        converged = not size or descent.run(factor)
         if descent.groups is not None:
             self._trend.record(np.append(x, 0.0), strength)
         return x, converged
@@ -69,8 +69,16 @@ class Quadratic:
 
 class _Descent:
     def __init__(
-        self, matrix: Array, ridge: Array, kinks: Kinks, x: Array, gradient: Array, metric: Array | None
+        self,
+        matrix: Array,
+        ridge: Array,
+        kinks: Kinks,
+        x: Array,
+        gradient: Array,
+        metric: Array | None,
+        tol: float,
     ) -> None:
+        self.tol = tol
         self.matrix, self.ridge, self.kinks, self.x, self.gradient = matrix, ridge, kinks, x, gradient
         self.diagonal = matrix.diagonal()[: len(x)] + ridge
         self.singles = np.arange(len(x)) if kinks.groups is None else np.flatnonzero(~kinks.in_group())
@@ -81,10 +89,10 @@ class _Descent:
         # bend across the radius is added there. At one, the model lies above the norm.
         self.caution = 0.0
 
-    def run(self, factor: SupportFactor, tol: float) -> bool:
+    def run(self, factor: SupportFactor) -> bool:
         # On a small matrix, Python's share of a few sweeps outweighs a Newton step.
         free_sweeps = 1 + 2e5 / len(self.x) ** 2
-        is_exact, credit, progress = False, free_sweeps, Progress()
+        is_exact, credit, group_steps = False, free_sweeps, 0
         for _ in range(_MAX_ROUNDS):
             stop_if_cancelled()
             gain = self._sweep()
@@ -99,14 +107,14 @@ class _Descent:
                 free * (2 * free + 1000 if self.groups else min(3 * changes, free)) / (30 * len(self.x))
             )
             if newton_cost > credit:
-                gain = self._accelerated_sweeps()
+                gain, rate = self._accelerated_sweeps()
                 credit, is_exact = credit + 1 + _SWEEPS_PER_ROUND, False
-                rate = progress.rate(max(gain, 1e-300), 2) ** (1 / (1 + _SWEEPS_PER_ROUND))
-                is_settled = len(progress.decrements) > 1 and error_after_step(gain, rate) <= tol**2 * signal
+                # Where Newton's method has been slow there is a flat valley, and only it can tell its end.
+                is_settled = group_steps < 3 and error_after_step(gain, rate) <= self.tol**2 * signal
                 if is_settled and (self.groups or self.kinks.l1.all()) and self._is_balanced():
                     return True
             elif self.groups:
-                is_exact, credit, progress = self._group_step(is_free, signal), credit / 2, Progress()
+                is_exact, credit, group_steps = self._group_step(is_free, signal), credit / 2, group_steps + 1
             else:
                 if changes > max(_FEW, free // 8):
                     support = np.flatnonzero(is_free)
@@ -114,7 +122,7 @@ class _Descent:
                 state = self.kinks, self.x, self.gradient, factor
                 if settle(self.matrix, self.ridge, *state, max(_FEW, free // 8), must_step=True):
                     return True
-                credit, progress = free_sweeps, Progress()
+                credit = free_sweeps
         return False
 
     def _is_balanced(self) -> bool:
@@ -123,7 +131,9 @@ class _Descent:
         limit = kinks.thresholds() * (1.0 if kinks.groups is None else kinks.groups.unit)
         rounding = 1e-13 * np.sqrt(self.diagonal * np.dot(self.diagonal, self.x**2))
         return bool(
-            (np.abs(kinks.steepest(self.x, self.gradient)) <= 1e-3 * limit + rounding)[limit > 0].all()
+            (np.abs(kinks.steepest(self.x, self.gradient)) <= allowed_imbalance(self.tol) * limit + rounding)[
+                limit > 0
+            ].all()
         )
 
     def try_point(self, x: Array) -> bool:
@@ -141,11 +151,13 @@ class _Descent:
             gain += sweeps.sweep_groups(self.matrix, self.ridge, *layout, *state, np.empty((4, len(self.x))))
         return gain
 
-    def _accelerated_sweeps(self) -> float:
-        points, gradients, moves = [], [], []
+    def _accelerated_sweeps(self) -> tuple[float, float]:
+        """Return the last gain, and the rate at which gains shrink."""
+        points, gradients, moves, progress = [], [], [], Progress()
         for _ in range(_SWEEPS_PER_ROUND):
             before = self.x.copy()
             gain = self._sweep()
+            rate = progress.rate(max(gain, 1e-300), 2)
             points.append(self.x.copy())
             gradients.append(self.gradient.copy())
             moves.append((self.x - before) * np.sqrt(self.diagonal))
@@ -153,7 +165,7 @@ class _Descent:
             x, gradient = np.dot(weights, points), np.dot(weights, gradients)
             if ((x >= self.kinks.lower) & (x <= self.kinks.upper)).all():
                 self._accept_if_lower(x, gradient)
-        return gain
+        return gain, max(rate, 0.5)
 
     def _accept_if_lower(self, x: Array, gradient: Array) -> bool:
         before = self.kinks.value(self.x)

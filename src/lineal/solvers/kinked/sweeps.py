@@ -111,6 +111,11 @@ def sweep_groups(
     gain = 0.0
     for group in range(len(weights)):
         first, last = starts[group], starts[group + 1]
+        push = 0.0
+        for a in range(first, last):
+            push += np.inf if x[members[a]] != 0 else (gradient[members[a]] / unit[a]) ** 2
+        if push <= weights[group] ** 2:
+            continue
         own, size = members[first:last], last - first
         current, slope, point, new = work[0, :size], work[1, :size], work[2, :size], work[3, :size]
         for a in range(size):

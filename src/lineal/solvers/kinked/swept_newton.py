@@ -19,7 +19,7 @@ from lineal.solvers.kinked.column_model import ColumnModel
 from lineal.solvers.kinked.column_sweeps import MAX_GROUP
 from lineal.solvers.kinked.columns import Columns, SparseColumns
 from lineal.solvers.line_search import Point
-from lineal.solvers.solution import ROUGH, Solution, Stopping
+from lineal.solvers.solution import ROUGH, Solution, Stopping, allowed_imbalance
 
 _MAX_STEPS = 40  # For one strength.
 _NOISE = 3e-5  # Of single precision over many sweeps, as a share of the step.
@@ -89,7 +89,7 @@ class SweptNewton:
         store, model, block, loss = self._store, self._model, self._store.block, self._loss
         eta = block.with_offset(store.combine(x))
         fit, slope, curvature = loss.evaluate(eta, block.y, block.weights)
-        value, balance = fit + strength * penalty.value(x), max(30 * stopping.tol, 1e-9)
+        value, balance = fit + strength * penalty.value(x), allowed_imbalance(stopping.tol)
         error, spent, is_stale = math.inf, 0.0, not len(model.held)
         for n_steps in range(_MAX_STEPS):
             stop_if_cancelled()
