@@ -21,7 +21,9 @@ from lineal.sources.base import Block, Source
 
 _WORTH_COMPILING = 1e6  # The cost of a pass.
 _TILE_ENTRIES = 24_000
-_MOST_COEFFICIENTS = 20_000  # Of a softmax. More would push a tile out of the cache.
+# More would push a tile out of the cache.
+_MOST_COLUMNS = 4096
+_MOST_COEFFICIENTS = 20_000  # Of a softmax.
 
 
 def suits(source: Source, loss: Loss, row_cost: float) -> bool:
@@ -30,7 +32,7 @@ def suits(source: Source, loss: Loss, row_cost: float) -> bool:
         return False
     if isinstance(loss, MultinomialLoss):
         return not source.has_offset and design.n_columns * loss.n_outputs <= _MOST_COEFFICIENTS
-    return isinstance(loss, ClosedFormLoss) and 16 * design.n_columns <= _TILE_ENTRIES
+    return isinstance(loss, ClosedFormLoss) and design.n_columns <= _MOST_COLUMNS
 
 
 def value_and_gradient(loss: Any, coef: Array, block: Block) -> tuple[float, Array]:
