@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import lineal
-from lineal.fitting import costs, minimum_norm
+from lineal.fitting import costs, minimum_norm, routes, well_connected
 from lineal.schema.columns import labelled
 from lineal.sources.memory import MemorySource
 
@@ -33,6 +33,24 @@ def test_levels_that_seldom_meet_give_the_dense_answers(numbers):
     is_open = found.index.str.contains("firm|size") & ("size" in numbers)
     assert np.array_equal(found["std_error"].isna(), is_open)
     np.testing.assert_allclose(found["std_error"][~is_open], np.sqrt(variances[~is_open]), 1e-7)
+
+
+@pytest.mark.filterwarnings("ignore::lineal.CollinearityWarning")
+@pytest.mark.parametrize("case", ["plain", "weighted", "no intercept", "collinear", "chain"])
+def test_well_mixed_levels_skip_the_factorisation_and_lose_no_digits(case, monkeypatch):
+    X, random = workers_and_firms(6000, 150), np.random.default_rng(1)
+    y, weights = X.pop("y") + 1e3, random.lognormal(size=6000) if case == "weighted" else None
+    X["x"] = np.sqrt(X["firm"].astype(int)) if case == "collinear" else 1e6 + 1e3 * X["x"]
+    if case == "chain":
+        X["firm"] = pd.Categorical(X["worker"].astype(int) + random.integers(2, size=6000))
+    model = lineal.LinearRegression(fit_intercept=case != "no intercept")
+    expected = model.fit(X, y, weights).coef_
+    monkeypatch.setattr(well_connected, "_LONG", 100)
+    monkeypatch.setattr(well_connected, "_SHARE", 20)
+    found, attempt = [], routes.well_connected_fit
+    monkeypatch.setattr(routes, "well_connected_fit", lambda *a: found.append(attempt(*a)) or found[0])
+    np.testing.assert_allclose(model.fit(X, y, weights).coef_, expected, rtol=1e-9, atol=1e-9)
+    assert (found[0] is None) == (case in ("collinear", "chain"))
 
 
 @pytest.fixture

@@ -50,6 +50,11 @@ def rung(objective: Objective, rows: Objective, skip: int, coupled: bool = True)
     return Rung(rows, (measuring + factoring) / pass_cost(objective), is_exact, skip, coupled)
 
 
+def diagonal_rung(objective: Objective) -> Rung:
+    source = objective.source
+    return rung(objective, objective, _diagonal_skip(source.design, source.n_rows), coupled=False)
+
+
 def ladder(
     objective: Objective, penalty: Penalty, sample: Objective | None, full_only: bool = False
 ) -> list[Rung]:
@@ -59,9 +64,7 @@ def ladder(
     rungs = []
     sample = sample if sample and _has_every_level(sample) else None
     if not full_only and design.n_columns > 1:
-        rungs.append(
-            rung(objective, objective, _diagonal_skip(design, objective.source.n_rows), coupled=False)
-        )
+        rungs.append(diagonal_rung(objective))
     if (
         outputs > 1
         and not full_only

@@ -15,6 +15,7 @@ from lineal.fitting.row_space import RowSpace
 from lineal.fitting.settings import Settings
 from lineal.fitting.small import small_path
 from lineal.fitting.start import response_mean
+from lineal.fitting.well_connected import well_connected_fit
 from lineal.losses.loss import BarrierLoss, Loss
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
@@ -151,6 +152,9 @@ class _Route:
             and (skip := moments_skip(source, loss, penalty, settings, len(strengths), self.is_reduced))
             is not None
         ):
+            if found := well_connected_fit(source, loss, penalty, settings):
+                yield from [finish(found, source)] * len(strengths)
+                return
             moments = Moments.of(source, skip) if settings.solver != "qr" else None
         if settings.solver == "qr" or (moments is not None and penalty.kinks is None):
             yield from (finish(self._direct(moments, strength), source) for strength in strengths)

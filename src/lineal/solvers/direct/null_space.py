@@ -53,6 +53,14 @@ class NullSpace:
             found |= np.abs(left) > _INVOLVED
         return found
 
+    def is_soon_empty(self, passes: int) -> bool:
+        """Whether this many passes are enough to show that there is no flat direction."""
+        if self.is_constant.any() or len(self._scale) >= self._source.n_rows:
+            return False
+        start, negligible = np.random.default_rng(0).standard_normal(len(self._scale)), _NOTHING_LEFT**2
+        left, _ = self._flatten(start, self._scale, negligible, precondition=self._boosted, passes=passes)
+        return bool(np.linalg.norm(left) <= negligible)
+
     def project(self, slopes: Array) -> Array:
         """The nearest flat direction in the user's units, for a design without constant columns."""
         nearest = self._flatten(slopes, np.ones(len(slopes)))[0]
@@ -68,13 +76,14 @@ class NullSpace:
         negligible: float = 0.0,
         least_residual: float = 0.0,
         precondition: Callable[[Array], Array] = np.copy,
+        passes: int = _MAX_PASSES,
     ) -> tuple[Array, bool]:
         """For the columns times `scale`: what is left of `start`, and whether it has settled."""
         left, residual = start.copy(), self._times(start, scale)
         direction = precondition(residual)
         size = np.dot(residual, direction)
         enough = max(_SETTLED**2 * size, 1e4 * least_residual**2)
-        for _ in range(_MAX_PASSES):
+        for _ in range(passes):
             if np.dot(residual, residual) <= enough or np.dot(left, left) <= negligible**2:
                 return left, True
             image = self._times(direction, scale)

@@ -22,7 +22,7 @@ from lineal.solvers.solution import Progress, Solution, Stopping
 
 Pair = tuple[Array, Array, float]  # A step, the change of gradient along it, and their product.
 _MEMORY = 8
-_STEPS_PER_ITERATION = 50  # Without an exact Hessian, about this many steps do the work of one Newton step.
+STEPS_PER_ITERATION = 50  # Without an exact Hessian, about this many steps do the work of one Newton step.
 
 
 class _Directions:
@@ -108,7 +108,7 @@ def quasi_newton(
         else:
             path = functools.partial(_move, point.coef, step, orthant)
             found = backtrack(objective, penalty, value, point.coef, decrement, path)
-        iterations += 1.0 if is_exact else 1 / _STEPS_PER_ITERATION
+        iterations += 1.0 if is_exact else 1 / STEPS_PER_ITERATION
         has_rare_columns = not (is_exact or objective.loss.is_quadratic or objective.source.design.is_dense)
         has_overshot = found is None or found[2] < (1 if decrement > 1e-2 * value else 0.05)
         is_saturated = not objective.loss.is_quadratic and decrement > 1e6 * value
