@@ -11,6 +11,7 @@ import lineal
 from lineal.design.sparse import Sparse
 from lineal.fitting import costs, iteration, minimum_norm
 from lineal.losses.softmax import cross_entropy
+from lineal.runtime import memory
 from lineal.solvers.direct import factor
 
 
@@ -135,6 +136,16 @@ def test_a_fit_too_large_for_memory_is_refused_with_its_size():
     X = sparse.eye_array(30_000, 3_000_000, format="csr")
     with pytest.raises(MemoryError, match=r"30,000,000,000 coefficients would take about 9,600\.\d GB"):
         lineal.LogisticRegression().fit(X, np.arange(30_000) // 3)
+
+
+def test_a_container_sets_what_is_free(tmp_path, monkeypatch):
+    limit = tmp_path / "memory.max"
+    monkeypatch.setattr(memory, "_CONTAINER_LIMITS", (tmp_path / "absent", limit))
+    limit.write_text("max\n")
+    memory.check_memory(3e8, "This")
+    limit.write_text("300000000\n")  # Part of it is taken already.
+    with pytest.raises(MemoryError, match=r"This would take about 0\.3 GB"):
+        memory.check_memory(3e8, "This")
 
 
 def test_newton_recovers_from_a_step_that_saturates_light_rows():
