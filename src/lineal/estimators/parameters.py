@@ -123,7 +123,8 @@ def single(value: Any, name: str) -> float:
 def as_grid(values: Any, name: str, positive: bool = False) -> np.ndarray:
     """Strengths given by the user, in their order."""
     is_valid, wanted = _each(_INVERSE if name == "Cs" else _POSITIVE if positive else _NOT_NEGATIVE)
-    if not is_valid(values):
+    is_floats = isinstance(values, np.ndarray) and values.dtype.kind == "f" and values.size
+    if not is_valid([values.min(), values.max()] if is_floats and values.ndim == 1 else values):
         raise ValueError(
             f"{name} must be a number of values to try, or a list in which each is {wanted}; got {values!r}."
         )
