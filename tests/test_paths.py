@@ -166,6 +166,13 @@ def test_a_group_yields_to_its_twin_that_is_slightly_cheaper():
     assert not coef[20:].any()
 
 
+def test_sweeps_find_the_cheaper_of_two_columns_that_differ_by_little():
+    X, y, _ = wide("binomial", 300, 1500)
+    X[:, -1] = X[:, 0] * (1 + 2e-4)
+    coef = lineal.GLM("binomial", alpha=0.02, l1_ratio=1).fit(X, y).coef_
+    assert coef[0] == 0 < coef[-1]
+
+
 def test_a_path_names_the_option_that_it_does_not_take():
     with pytest.raises(ValueError, match="fit_intercept"):
         lineal.enet_path([[0.0], [1.0]], [0, 1], fit_intercept=True)

@@ -104,7 +104,9 @@ class Iteration:
         """Each route takes over where the one before gave up."""
         objective, loss, is_path = self.objective, self.objective.loss, len(strengths) > 3
         is_sparse = self._is_plain and SparseColumns.suits(objective.source)
-        if start is None and not is_sparse and (lead := self._lead_in(strengths[0])):
+        is_cold = start is None
+        # Sparse sweeps are so cheap that they get a try first.
+        if is_cold and not is_sparse and (lead := self._lead_in(strengths[0])):
             yield from islice(self._kinked(lead + strengths, None), len(lead), None)
             return
         if store := self._columns_to_sweep(is_path, is_sparse):
@@ -113,8 +115,11 @@ class Iteration:
             swept = SweptNewton(store, loss, stopping, len(strengths) > 1)
             capacity = max(costs.MAX_FACTORED, _MAX_COPIED // objective.source.n_rows)
             for solution in self._restricted(swept, strengths, start, capacity):
-                strengths = strengths[1:]
+                strengths, is_cold = strengths[1:], False
                 yield solution
+            if is_cold and is_sparse and (lead := self._lead_in(strengths[0])):
+                yield from islice(self._kinked(lead + strengths, None), len(lead), None)
+                return
             start = swept.reached(objective.size) if len(swept.columns) else start
         if strengths and (is_path or store) and self._may_follow:
             assert isinstance(loss, ClosedFormLoss)

@@ -30,22 +30,23 @@ from lineal.solvers.kinked.columns import Columns, SparseColumns
 from lineal.solvers.kinked.jacobi import diagonalise
 
 _CROWD = 100  # Blocks that may enter in one step, beside as many as are in the model.
-_MAX_SWEEPS = 300  # For one step.
-_NEAR = 0.85  # Blocks at zero under less pressure than this take no part in a step.
+_MAX_SWEEPS = 100  # For one step.
+_NEAR = 0.95  # Blocks at zero under less pressure than this take no part in a step.
 
 
 class Step(NamedTuple):
     target: Array
     length: float  # Squared, in the model's metric, as is the error.
     error: float
-    cost: float  # In solves by a Gram matrix.
+    cost: float  # As a share of what solving by Gram matrices would take.
 
 
 class ColumnModel:
     """Least squares under the `held` weights. A block is weighed when a step first needs it."""
 
-    def __init__(self, store: Columns | SparseColumns) -> None:
-        self._store, self._rate = store, 0.5
+    def __init__(self, store: Columns | SparseColumns, n_grams: int) -> None:
+        """Without sweeps, a fit would take about `n_grams` Gram matrices."""
+        self._store, self._n_grams, self._rate = store, n_grams, 0.5
         self.held = self._roots = self._values = np.empty(0)
         self._terms = np.empty((PRESSURE + 1, 0))
         self._bases: Array | None = None  # For each group, its eigenvectors as rows.
@@ -112,8 +113,9 @@ class ColumnModel:
             target[-1] -= gradient[-1] / self._total + np.dot(means, target - x)
         size, n_rows = int(np.count_nonzero(target)), len(change)
         sweep_cost = size * (30 + 0.2 * len(self._values) / len(x)) + 2 * n_rows
-        gram_cost = max(3e5 + size**2 * (n_rows + size) / 40, 100 * sweep_cost)
-        return Step(target, length, error, count * sweep_cost / gram_cost / (1 if self._bases is None else 3))
+        gram_cost = 3e5 + size**2 * (n_rows + size) / 40
+        allowed = max(self._n_grams * gram_cost / sweep_cost, 150) * (1 if self._bases is None else 3)
+        return Step(target, length, error, count / allowed)
 
     def _thin_out(self, x: Array) -> bool:
         """Of a crowd, most would only have to leave again. Say whether some that object must wait."""

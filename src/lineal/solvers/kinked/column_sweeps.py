@@ -47,7 +47,8 @@ def descend(
     imbalance at which to stop, and two numbers that say what error is in the model itself: a share of the
     step's squared length, and a share of the square of that.
 
-    Return the number of sweeps, the error that is left, the squared length, and the rate of convergence.
+    Return the number of sweeps, the error that is left, the squared length, and the rate of convergence. The
+    error is infinite unless the goals were met.
     """
     (goal, balance, slack, bend), n_rows, size = goals, len(change), 0
     members = np.empty(len(x), np.int64)
@@ -74,10 +75,11 @@ def descend(
             rate = max(gain / gains[sweep - 1], math.sqrt(gain / gains[sweep - 2]))
         error = waiting + error_after_step(gain, max(rate, 0.5 if gain > 1e-6 * goal else 0.0))
         floor = length * min(slack + bend * length, 0.3)
-        is_close = error <= goal and (error <= floor or imbalance <= balance) and not skipped
-        if is_close or (error <= floor and goal < floor) or sweep == max_sweeps - 1 or not error < np.inf:
-            return sweep + 1, np.inf if skipped else error, length, rate
-        is_last = error * min(rate, 1.0) <= (goal if imbalance <= 2 * balance else min(floor, goal))
+        if error <= goal and imbalance <= balance and not skipped:
+            return sweep + 1, error, length, rate
+        if not (error > floor or (skipped and error <= goal)):
+            break
+        is_last = error * min(rate, 1.0) <= goal and imbalance <= 2 * balance
         cutoff = 0.0 if is_last or not sweep % 8 else _WATCHED**2
 
         if gain > 4 * best:  # A kink was crossed, and what came before it misleads.
@@ -92,7 +94,7 @@ def descend(
             for i in range(n_rows):
                 change[i] = state[size + i]
             lean = state[-1]
-    return 0, error, length, rate
+    return sweep + 1, np.inf, length, rate
 
 
 @helper

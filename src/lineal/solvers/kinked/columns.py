@@ -14,6 +14,7 @@ from lineal.sources.memory import MemorySource
 
 _FIRST_ROOM = 3_500_000  # Entries. Pages that are never written cost nothing.
 _SMALL = 500_000  # Up to this many entries, a design of any storage is converted, once.
+_PIECE = 1_500_000  # Entries that one core reads before a second is worth waking.
 _WORTH_FETCHING = 30_000_000  # From files or a device.
 _SPARSE_PASS = 1_000_000  # Up to this cost, a pass over sparse rows has no use for a second core.
 
@@ -88,7 +89,7 @@ class Columns:
         return parallel_sum(part, self._pieces())[0]
 
     def _pieces(self) -> list[slice]:
-        return [slice(*span) for span in spans(len(self.values), 1 + _SMALL // self.values.shape[1])]
+        return [slice(*span) for span in spans(len(self.values), 1 + _PIECE // self.values.shape[1])]
 
     def compressed(self) -> tuple[Array, Array, Array | None]:
         """As in the CSC format: values, where each column starts, and rows. None stands for every row."""

@@ -32,8 +32,7 @@ class SweptNewton:
     def __init__(self, store: Columns | SparseColumns, loss: Loss, stopping: Stopping, is_path: bool) -> None:
         self._store, self._loss, self._stopping = store, loss, stopping
         self.growth = 2.5 if is_path else 25.0
-        self._model, self._trend = ColumnModel(store), Trend()
-        self._patience = 1 if loss.is_quadratic else 8  # About as many Gram matrices would do.
+        self._model, self._trend = ColumnModel(store, 1 if loss.is_quadratic else 8), Trend()
         self._slopes: list[Array] = []
         self._x = np.empty(0)
 
@@ -95,8 +94,9 @@ class SweptNewton:
             stop_if_cancelled()
             gradient, goal = store.products(slope), stopping.target(value)
             imbalance, strangers = model.survey(strength, x, gradient)
-            is_done = error <= goal and imbalance <= balance and not strangers
-            if not math.isfinite(value + imbalance) or (spent > self._patience and not is_done):
+            # The step balanced its model. Here is also what that missed, which dependent columns share.
+            is_done = error <= goal and imbalance <= 30 * balance and not strangers
+            if not math.isfinite(value + imbalance) or (spent > 1 and not is_done):
                 break
             if is_done or n_steps == stopping.max_iter:
                 self._slopes.append(slope)
@@ -104,7 +104,7 @@ class SweptNewton:
 
             if is_stale or np.abs(curvature - model.held).sum() > _STALE * curvature.sum():
                 model.hold(curvature)
-            goals = goal / 2, balance / 2, _NOISE**2, 0.0 if loss.is_quadratic else 10 / (value + 1e-300)
+            goals = goal / 2, balance, _NOISE**2, 0.0 if loss.is_quadratic else 10 / (value + 1e-300)
             target, length, error, cost = model.step(strength, x, gradient, value, goals)
             change, spent = store.combine(target - x), spent + cost
             for _ in range(12):
