@@ -185,8 +185,7 @@ class _Route:
             iteration = Iteration(Objective(source, loss), penalty.repeated(loss.n_outputs), self.settings)
             return iteration.solve(strengths, start)
         first = penalty.clip(np.zeros(len(penalty.ridge)) if start is None else start.ravel())
-        lasso = TallLasso(moments, first, self.settings.tol)
-        return (lasso.solve(penalty.scaled(strength)) for strength in strengths)
+        return TallLasso(moments, first, self.settings.tol).solve(penalty, strengths)
 
     def _approach_walls(self, strength: float) -> Solution:
         """The optimum may lie on the edge of the link's domain, where Newton's method alone gets stuck."""

@@ -23,7 +23,7 @@ from lineal.sources.base import Source
 _SMALL_ITERATION = 300_000  # Up to this cost, a Newton step takes no longer than the Python around it.
 _CHEAP_HESSIAN = 60  # In passes. Conjugate gradients would take more.
 
-Solver = Callable[[Penalty, Array | None], Solution | None]  # From the scaled penalty and a start.
+Solver = Callable[[Array, Array | None], Solution | None]  # From the ridge and a start.
 
 
 def small_path(
@@ -37,30 +37,30 @@ def small_path(
     """The optima at the first strengths: perhaps all, and perhaps none."""
     if penalty.tikhonov is not None or settings.solver != "auto" or source.n_targets > 1:
         return
-    solve = _least_squares(source, penalty, settings, start) if loss.is_quadratic else None
-    if solve is None and penalty.kinks is None and loss.is_closed_form:
+    small = _small_least_squares(source) if loss.is_quadratic else None
+    if penalty.kinks is not None:
+        if small and not np.count_nonzero(penalty.unpenalised()[:-1]):  # Else some could be collinear.
+            first = penalty.clip(np.zeros(len(penalty.ridge)) if start is None else start.ravel())
+            for each in TallLasso(small.moments, first, settings.tol).solve(penalty, strengths):
+                yield finish(each, source)
+        return
+    if small:
+        solve: Solver | None = small.solve
+    elif loss.is_closed_form:
         solve = _dense(source, loss, settings) or _sparse(source, loss, penalty, settings)
+    else:
+        return
     for strength in strengths:
-        if not (solution := solve and solve(penalty.scaled(strength), start)):
+        if not (solution := solve and solve(penalty.scaled(strength).ridge, start)):
             return
         start = solution.coef
         yield finish(solution, source)
 
 
-def _least_squares(
-    source: Source, penalty: Penalty, settings: Settings, start: Array | None
-) -> Solver | None:
+def _small_least_squares(source: Source) -> SmallLeastSquares | None:
     design = source.design
     is_small = source.n_rows * design.row_cost <= TINY_PROBLEM and design.n_columns**3 <= _SMALL_ITERATION / 2
-    if not (design.is_dense and is_small) or not (small := SmallLeastSquares(source)).is_finite:
-        return None
-    if penalty.kinks is None:
-        return lambda scaled, _: small.solve(scaled.ridge)
-    if np.count_nonzero(penalty.unpenalised()[:-1]):
-        return None  # They could be collinear.
-    first = penalty.clip(np.zeros(design.n_columns) if start is None else start.ravel())
-    lasso = TallLasso(small.moments, first, settings.tol)
-    return lambda scaled, _: lasso.solve(scaled)
+    return small if design.is_dense and is_small and (small := SmallLeastSquares(source)).is_finite else None
 
 
 def _dense(source: Source, loss: Loss, settings: Settings) -> Solver | None:
@@ -71,8 +71,8 @@ def _dense(source: Source, loss: Loss, settings: Settings) -> Solver | None:
         return None
     block = source.load()
     columns = np.ascontiguousarray(dense_rows(block.design).T)
-    return lambda scaled, start: small_newton(
-        loss, columns, block, scaled.ridge, _flat_start(source, loss, start), settings.iteration_limit
+    return lambda ridge, start: small_newton(
+        loss, columns, block, ridge, _flat_start(source, loss, start), settings.iteration_limit
     )
 
 
@@ -94,6 +94,6 @@ def _sparse(source: Source, loss: Loss, penalty: Penalty, settings: Settings) ->
     assert isinstance(block.design, Sparse)
     rows = used_columns(block.design.rows, design.constant)
     tol = settings.tol / 10 if loss.is_quadratic else settings.tol
-    return lambda scaled, start: small_sparse_newton(
-        loss, rows, block, scaled.ridge, _flat_start(source, loss, start), tol, settings.iteration_limit
+    return lambda ridge, start: small_sparse_newton(
+        loss, rows, block, ridge, _flat_start(source, loss, start), tol, settings.iteration_limit
     )

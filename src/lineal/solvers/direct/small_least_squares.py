@@ -31,7 +31,8 @@ class SmallLeastSquares:
         gram = Hessian(cross, sums[:0], True, gram_product(source, lambda block: block.weights))
         self.moments = Moments(gram, sums[:-2, None], sums[-2:-1], sums[-1:])
 
-    def solve(self, ridge: Array) -> Solution | None:
+    def solve(self, ridge: Array, start: Array | None = None) -> Solution | None:
+        """Being direct, it has no use for the `start`."""
         moments, width = self.moments, len(ridge)
         matrix = moments.gram.cross.copy()
         matrix.flat[:: width + 1] += ridge

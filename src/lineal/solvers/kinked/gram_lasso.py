@@ -1,6 +1,6 @@
 """Least squares with kinks. The quadratic model is exact, so no step goes back to the rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from lineal.solvers.line_search import Point
 from lineal.solvers.solution import Solution
 from lineal.sources.base import Source
 
+_ENTRIES_AT_ONCE = 4_000_000  # Of the matrix, times strengths: progress and Ctrl-C wait no longer.
+
 
 class TallLasso:
     """From the moments of all columns."""
@@ -26,18 +28,30 @@ class TallLasso:
         self._loss, self._tol = moments.squares[0] / 2, tol
         self._at_zero, self._x = np.zeros(len(start)), start[:-1]
         self._at_zero[:-1] = self._model.centred(self._gradient)
-        self._slopes = self._gradient_at(self._x) if np.count_nonzero(self._x) else self._at_zero
 
-    def solve(self, penalty: Penalty) -> Solution:
-        quadratic = self._model.quadratic
-        self._x, converged = quadratic.minimise(
-            self._x, self._slopes[:-1], penalty.take(slice(-1)), self._tol
-        )
-        coef, self._slopes = (
-            self._model.completed(self._x, self._origin, self._gradient),
-            self._gradient_at(self._x),
-        )
-        return Solution(coef, converged=converged, witnesses=[Point(coef, self._loss, self._slopes)])
+    def solve(self, penalty: Penalty, strengths: Sequence[float]) -> Iterator[Solution]:
+        quadratic, x = self._model.quadratic, self._x.copy()
+        slopes = self._gradient_at(x) if np.count_nonzero(x) else self._at_zero
+        done, at_once = 0, 1 + _ENTRIES_AT_ONCE // (1 + len(x) ** 2)
+        while done < len(strengths):
+            if len(asked := strengths[done : done + at_once]) > 1 and quadratic.can_follow(x, penalty):
+                minima = quadratic.follow(x, slopes[:-1], penalty.take(slice(-1)), asked)
+                gradients = np.tile(self._at_zero, (len(minima), 1))
+                gradients[:, :-1] += np.dot(minima, quadratic.matrix)
+                yield from map(self._solution, self._completed(minima), gradients)
+                done, slopes = done + len(minima), self._gradient_at(x)
+                if len(minima) == len(asked):
+                    continue
+            scaled = penalty.scaled(strengths[done]).take(slice(-1))
+            x, converged = quadratic.minimise(x, slopes[:-1], scaled, self._tol)
+            done, slopes = done + 1, self._gradient_at(x)
+            yield self._solution(self._completed(x), slopes, converged)
+
+    def _completed(self, x: Array) -> Array:
+        return self._model.completed(x, self._origin, self._gradient)
+
+    def _solution(self, coef: Array, gradient: Array, converged: bool = True) -> Solution:
+        return Solution(coef, converged=converged, witnesses=[Point(coef, self._loss, gradient)])
 
     def _gradient_at(self, x: Array) -> Array:
         gradient = self._at_zero.copy()

@@ -51,10 +51,10 @@ class CentredQuadratic:
         return gradient[: self._split] - np.dot(gradient[self._split :], self._means)
 
     def completed(self, slopes: Array, coef: Array, gradient: Array) -> Array:
-        """`slopes` and the best intercepts for them, in the model around `coef`."""
+        """`slopes` (or each row of them) and the best intercepts for them, in the model around `coef`."""
         split = self._split
-        change = np.dot(self._inverse, gradient[split:]) + np.dot(self._means, slopes - coef[:split])
-        return np.concatenate([slopes, coef[split:] - change])
+        change = np.dot(self._inverse, gradient[split:]) + np.dot(slopes - coef[:split], self._means.T)
+        return np.concatenate([slopes, coef[split:] - change], axis=-1)
 
     def squared_length(self, step: Array, gradient: Array) -> float:
         """Of a step to the minimum, in the metric of the Hessian."""

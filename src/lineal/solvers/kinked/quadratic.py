@@ -3,6 +3,8 @@
 Coordinate descent alone crawls on correlated columns, and its small steps prove nothing.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from lineal.penalties.penalty import Kinks, Penalty
@@ -13,7 +15,7 @@ from lineal.solvers.hessian import Hessian
 from lineal.solvers.kinked import sweeps
 from lineal.solvers.kinked.anderson import Trend, mixture
 from lineal.solvers.kinked.support_factor import DAMPING, SupportFactor
-from lineal.solvers.kinked.support_steps import settle, upper_block
+from lineal.solvers.kinked.support_steps import settle, settle_along, upper_block
 from lineal.solvers.solution import Progress, allowed_imbalance, error_after_step
 
 _MAX_ROUNDS = 1000
@@ -38,6 +40,26 @@ class Quadratic:
         result = np.zeros(len(x))
         sweeps.add_product(self.matrix, np.zeros(len(x)), x, result)
         return result
+
+    @staticmethod
+    def can_follow(x: Array, penalty: Penalty) -> bool:
+        """A ridge that changes needs a new factor at each strength."""
+        is_plain = penalty.kinks is not None and penalty.kinks.groups is None and penalty.tikhonov is None
+        return is_plain and bool(np.count_nonzero(x) < _FEW or not penalty.ridge[: len(x)].any())
+
+    def follow(self, x: Array, gradient: Array, penalty: Penalty, strengths: Sequence[float]) -> Array:
+        """The minima at as many `strengths` as a few steps on the support reach. `x` moves along."""
+        assert penalty.kinks is not None
+        factor, ridge = self._factor, strengths[0] * penalty.ridge
+        if np.count_nonzero(ridge[: len(self._ridge)] != self._ridge):
+            factor.size = 0
+        state = x, gradient + ridge * x, factor
+        max_changes = _FEW + factor.size // 32
+        minima = settle_along(
+            self.matrix, penalty.ridge, penalty.kinks, *state, max_changes, False, strengths
+        )
+        self._ridge = strengths[min(len(minima), len(strengths) - 1)] * penalty.ridge
+        return minima
 
     def minimise(self, x: Array, gradient: Array, penalty: Penalty, tol: float) -> tuple[Array, bool]:
         """Start from `x`, where the quadratic's gradient is `gradient`. Say whether it converged."""

@@ -1,10 +1,12 @@
 """Newton steps on the support of a quadratic with an L1 penalty or bounds, while that changes little."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from lineal.penalties.penalty import Kinks
 from lineal.runtime.arrays import Array
-from lineal.runtime.jit import kernel
+from lineal.runtime.jit import helper, kernel
 from lineal.solvers.kinked.support_factor import SupportFactor, append, descend, forward, keep
 from lineal.solvers.kinked.sweeps import add_rows, sweep
 
@@ -25,14 +27,66 @@ def settle(
 
     It stops when the factor would need more than `max_changes` at once, but not at first if it `must_step`.
     """
+    return bool(len(settle_along(matrix, ridge, kinks, x, gradient, factor, max_changes, must_step, [1.0])))
+
+
+def settle_along(
+    matrix: Array,
+    ridge: Array,
+    kinks: Kinks,
+    x: Array,
+    gradient: Array,
+    factor: SupportFactor,
+    max_changes: int,
+    must_step: bool,
+    strengths: Sequence[float],
+) -> Array:
+    """The optima at as many `strengths` as settle. `gradient` and `factor` are those at the first."""
     factor.make_room(min(len(x), int(np.count_nonzero(x)) + factor.size + (_MAX_STEPS + 1) * max_changes))
-    factor.size, is_optimal = _settle(
-        matrix, ridge, *kinks[:3], x, gradient, factor.root, factor.order, factor.size, max_changes, must_step
+    optima, state = np.empty((len(strengths), len(x))), (x, gradient, factor.root, factor.order)
+    factor.size, count = _settle_along(
+        matrix,
+        (ridge, *kinks[:3]),
+        state,
+        factor.size,
+        max_changes,
+        must_step,
+        np.array(strengths, float),
+        optima,
     )
-    return is_optimal
+    return optima[:count]
 
 
 @kernel
+def _settle_along(
+    matrix: Array,
+    penalty: tuple[Array, Array, Array, Array],
+    state: tuple[Array, Array, Array, Array],
+    size: int,
+    max_changes: int,
+    must_step: bool,
+    strengths: Array,
+    optima: Array,
+) -> tuple[int, int]:
+    (unit_ridge, unit_l1, lower, upper), (x, gradient, root, order) = penalty, state
+    ridge, l1 = np.empty(len(x)), np.empty(len(x))
+    for k in range(len(strengths)):
+        for j in range(len(x)):
+            if k and unit_ridge[j]:
+                gradient[j] += (strengths[k] * unit_ridge[j] - ridge[j]) * x[j]
+                size = 0  # The factor holds the ridge.
+            ridge[j], l1[j] = strengths[k] * unit_ridge[j], strengths[k] * unit_l1[j]
+        size, is_optimal = _settle(
+            matrix, ridge, l1, lower, upper, x, gradient, root, order, size, max_changes, must_step
+        )
+        if not is_optimal:
+            return size, k
+        for j in range(len(x)):
+            optima[k, j] = x[j]
+    return size, len(strengths)
+
+
+@helper
 def _settle(
     matrix: Array,
     ridge: Array,
