@@ -82,7 +82,14 @@ def quasi_newton(
 
     def result(coef: Array, converged: bool) -> Solution:
         n_iter = max(1, math.ceil(iterations - 1e-9))
-        return Solution(coef, n_iter, converged, curvature.null, -step, curvature.empty, witnesses=[point])
+        solution = Solution(
+            coef, n_iter, converged, curvature.null, -step, curvature.empty, witnesses=[point]
+        )
+        if objective.loss.is_quadratic and not (
+            curvature.hessians[0].is_complete or penalty.ridge[:-1].any()
+        ):
+            solution.gram = None if curvature.is_sampled else curvature.hessians[0]  # For standard errors.
+        return solution
 
     while True:
         step, decrement, orthant = directions.at(point.coef, gradient)
