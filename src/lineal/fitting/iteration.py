@@ -110,7 +110,7 @@ class Iteration:
             yield from islice(self._kinked(lead + strengths, None), len(lead), None)
             return
         if store := self._columns_to_sweep(is_path, is_sparse):
-            is_loose = loss.is_quadratic and not self._is_plain  # No tighter than with a Gram matrix.
+            is_loose = loss.is_quadratic and not self._is_plain  # As `WideLasso` takes groups.
             stopping = replace(self.stopping, tol=self.settings.tol) if is_loose else self.stopping
             swept = SweptNewton(store, loss, stopping, len(strengths) > 1)
             capacity = max(costs.MAX_FACTORED, _MAX_COPIED // objective.source.n_rows)
@@ -123,8 +123,8 @@ class Iteration:
             start = swept.reached(objective.size) if len(swept.columns) else start
         if strengths and (is_path or store) and self._may_follow:
             assert isinstance(loss, ClosedFormLoss)
-            columns = Columns(objective.source, whole_up_to=_TINY)
-            for solution in self._restricted(ActiveSet(columns, loss, self.stopping), strengths, start, 4000):
+            active_set = ActiveSet(Columns(objective.source, whole_up_to=_TINY), loss, self.stopping)
+            for solution in self._restricted(active_set, strengths, start, 2 * _FEW_ROWS):
                 strengths, start = strengths[1:], solution.coef
                 yield solution
         if strengths:
