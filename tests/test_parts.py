@@ -126,6 +126,13 @@ def test_estimates_and_errors_agree(name, place, table, places):
     close([ours.n_obs, ours.deviance, ours.aic], [theirs.n_obs, theirs.deviance, theirs.aic])
 
 
+def test_folds_of_a_reduction_impute_from_their_own_rows(table):
+    X, y = table[["stamp"]].mask(table["gappy"].isna(), axis=0), table["kind"].to_numpy()
+    base = lineal.LogisticRegressionCV(alphas=[3.0, 0.3], cv=KFold(2), missing="impute")
+    parted, whole = (lineal.OneVsRestClassifier(base).fit(rows, y) for rows in (in_parts(X), X))
+    close(parted.estimators_[1].scores_, whole.estimators_[1].scores_)
+
+
 @pytest.mark.parametrize("place", ["files", "dask"])
 def test_methods_that_take_rows_agree(place, table, places):
     model, data = quiet_fit("count ~ x + gappy + region", table, family="poisson")[0], places[place]

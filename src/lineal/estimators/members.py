@@ -144,6 +144,9 @@ def fit_own(template: Any, training: Training, dichotomies: Dichotomies) -> list
     problem, source = training.problem, training.problem.source
     if source.has_offset and dichotomies.groups is not None:
         raise ValueError(NO_OFFSET)
+    is_tuned = hasattr(template, "cv")
+    if is_tuned and problem.parts is not None and template._learns_from_values(training.response.rows):
+        raise NeedsAllRows("Tuning a reduction's members with splines or imputation")
     totals = dichotomies.totals(training.response.rows.weights)
     size, what = (
         24 * dichotomies.n_problems * source.design.n_columns,
@@ -187,7 +190,7 @@ def fit_own(template: Any, training: Training, dichotomies: Dichotomies) -> list
         taken = source.changed(binary)
         response = whole._replace(rows=blank._replace(n_rows=taken.n_rows))
         origin = None
-        if hasattr(member, "cv") and problem.parts is None:  # Its folds may have to learn from X again.
+        if is_tuned and problem.parts is None:  # Its folds may have to learn from X again.
             used, (rows, labels) = training.response.rows, dichotomies.problem(index)
             origin = Response(used if rows is None else used.take(rows), labels, whole.loss)
         member._fit_prepared(Training(replace(problem, source=taken), response, training.offsets, origin))
