@@ -129,7 +129,7 @@ def test_arrays_are_fitted_where_they_are(device, fetched, model, y):
     [
         (LinearRegression(formula="~ a + few*b + many"), NUMBER),
         (Ridge(formula="~ few + many"), NUMBER),
-        (GLM("poisson", alpha=0.01, l1_ratio=0.5), COUNT),
+        (GLM("poisson", alpha=0.01, l1_ratio=0.5, tol=1e-7), COUNT),  # The host takes another route.
         (LogisticRegression(), CLASSES),
         (LinearDiscriminantAnalysis(shrinkage=0.1), CLASSES),
     ],
