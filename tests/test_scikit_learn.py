@@ -172,6 +172,15 @@ def test_alpha_is_the_inverse_of_c(multi_class, tmp_path):
     assert str(by_alpha.summary()) == str(by_c.summary())
 
 
+def test_a_reduction_keeps_no_search_of_an_earlier_fit():
+    used, fresh = (
+        lineal.LogisticRegressionCV(Cs=[1.0, 0.01], multi_class=scheme).fit(X, TARGETS["three"])
+        for scheme in ("auto", "ovr")
+    )
+    used.set_params(multi_class="ovr").fit(X, TARGETS["three"])
+    assert vars(used).keys() == vars(fresh).keys()
+
+
 def test_tuned_logistic_attributes_have_the_shapes_of_1_9_by_default():
     model = lineal.LogisticRegressionCV(Cs=[1.0, 0.01]).fit(X, TARGETS["three"])
     assert (model.C_.shape, model.l1_ratio_.shape, model.n_iter_.shape) == ((3,), (3,), (1, 5, 2))

@@ -23,6 +23,9 @@ from lineal.runtime.arrays import Array
 from lineal.runtime.errors import listing
 from lineal.runtime.threads import own_threads
 
+_OF_REDUCTIONS = "estimators_", "code_book_", "decoder_"
+_OF_ONE_SEARCH = "Cs_", "alphas_", "l1_ratios_", "scores_", "coefs_paths_"
+
 
 @with_parameters
 class Logistic(ProbabilisticClassifier, GeneralPenalty):
@@ -72,7 +75,7 @@ class Logistic(ProbabilisticClassifier, GeneralPenalty):
         return True
 
     def _set_model(self, training: Training, loss: Loss, coef: Array) -> None:
-        for name in ("estimators_", "code_book_", "decoder_"):
+        for name in (*_OF_REDUCTIONS, *_OF_ONE_SEARCH):
             self.__dict__.pop(name, None)
         super()._set_model(training, loss, coef)
 
