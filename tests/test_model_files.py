@@ -113,16 +113,16 @@ def test_the_file_does_not_grow_with_the_rows(make, path):
     assert sizes[1] < sizes[0] + 100
 
 
-@pytest.mark.parametrize(("width", "version"), [(5000, 1), (5001, 2)])
-def test_only_long_arrays_are_packed_and_raise_the_version(width, version, path):
+@pytest.mark.parametrize("width", [5000, 5001])
+def test_only_long_arrays_are_packed(width, path):
     X = np.random.default_rng(0).normal(size=(4, width))
     model = lineal.Ridge().fit(X, X[:, :2])
     assert_same_state(reloaded(model, path), model, "ridge")
     document = json.loads(path.read_bytes())
     written = document["model"]["linear"]["coefficients"]
-    if version == 2:
+    if width > 5000:
         written = np.frombuffer(base64.b64decode(written["base64"]), "<f8").reshape(written["shape"])
-    assert document["version"] == version
+    assert document["version"] == 2  # Readers of version 1 refuse parameters that they do not know.
     assert_same(written, model.coef_)
 
 

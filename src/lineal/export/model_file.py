@@ -20,7 +20,6 @@ from lineal.runtime.files import write_atomically
 
 FORMAT, VERSION = "lineal-model", 2
 MAX_BYTES = 2**30
-_PACKED = '"base64": "'  # Within a label, these quotes would be escaped.
 _spell = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 Path = str | os.PathLike[str]
@@ -34,15 +33,13 @@ class SavedModel(NamedTuple):
 def write_model(path: Path, saved: SavedModel, check: Callable[[SavedModel], Any]) -> None:
     """`check` is given what a reader would get, and may raise `Damage`."""
     content = {"model": write_predictor(saved.predictor), "estimator": write_record(saved.record)}
-    envelope = {"format": FORMAT, "version": 1, "written_by": f"lineal {lineal.__version__}"}
+    envelope = {"format": FORMAT, "version": VERSION, "written_by": f"lineal {lineal.__version__}"}
     document = envelope | {"checksum": checksum(content)} | content
     try:
         check(_read_content(Field(document)))  # Better to hear of it now than when the rows are gone.
     except Damage as error:
         raise Unsupported(f"the file would not load, since {error}") from None
     text = _laid_out(document, "\n") + "\n"
-    if _PACKED in text:  # The others stay at version 1, so that its readers go on opening them.
-        text = text.replace('"version": 1', '"version": 2', 1)
     data = text.encode(errors="backslashreplace")  # A lone surrogate becomes the escape that JSON has for it.
     if len(data) > MAX_BYTES:
         raise Unsupported(f"the file would have {len(data):,} bytes, and the limit is {MAX_BYTES:,}")
@@ -127,7 +124,7 @@ def _laid_out(value: Any, margin: str) -> str:
     """A line for each member of an object, but none for each number of a list: short, and good in a diff."""
     inner = margin + " "
     if isinstance(value, Packed):  # Base64 has nothing to escape, and looking for it is slow.
-        return f'{{"shape": {value["shape"]}, {_PACKED}{value["base64"]}"}}'
+        return f'{{"shape": {value["shape"]}, "base64": "{value["base64"]}"}}'
     if isinstance(value, dict) and (len(value) > 3 or {dict, list, Packed} & set(map(type, value.values()))):
         lines = [f"{_spell(key)}: {_laid_out(each, inner)}" for key, each in value.items()]
         return f"{{{inner}{f',{inner}'.join(lines)}{margin}}}"
