@@ -143,6 +143,13 @@ def test_bad_values_are_named(model, storage, value, cause, shape):
         model.fit(STORAGES[storage](X), np.arange(len(X)) % 2)
 
 
+def test_a_pull_that_overflows_is_traced_to_its_value():
+    _, X = data(20, 400)
+    X[7, 2] = 1e200
+    with pytest.raises(ValueError, match=r"beyond.*'x2'"):
+        lineal.Lasso(0.01, group_lasso=np.arange(400) // 2).fit(X, np.arange(20) % 2)
+
+
 @pytest.mark.parametrize(
     ("model", "y", "message"),
     [

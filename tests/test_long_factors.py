@@ -36,13 +36,15 @@ def test_levels_that_seldom_meet_give_the_dense_answers(numbers):
 
 
 @pytest.mark.filterwarnings("ignore::lineal.CollinearityWarning")
-@pytest.mark.parametrize("case", ["plain", "weighted", "no intercept", "collinear", "chain"])
+@pytest.mark.parametrize("case", ["plain", "weighted", "no intercept", "collinear", "chain", "faint links"])
 def test_well_mixed_levels_skip_the_factorisation_and_lose_no_digits(case, monkeypatch):
     X, random = workers_and_firms(6000, 150), np.random.default_rng(1)
     y, weights = X.pop("y") + 1e3, random.lognormal(size=6000) if case == "weighted" else None
     X["x"] = np.sqrt(X["firm"].astype(int)) if case == "collinear" else 1e6 + 1e3 * X["x"]
     if case == "chain":
         X["firm"] = pd.Categorical(X["worker"].astype(int) + random.integers(2, size=6000))
+    if case == "faint links":
+        weights = np.where(X["worker"].cat.codes % 2 == X["firm"].cat.codes % 2, 1, 1e-10)
     model = lineal.LinearRegression(fit_intercept=case != "no intercept")
     expected = model.fit(X, y, weights).coef_
     monkeypatch.setattr(well_connected, "_LONG", 100)
@@ -50,7 +52,7 @@ def test_well_mixed_levels_skip_the_factorisation_and_lose_no_digits(case, monke
     found, attempt = [], routes.well_connected_fit
     monkeypatch.setattr(routes, "well_connected_fit", lambda *a: found.append(attempt(*a)) or found[0])
     np.testing.assert_allclose(model.fit(X, y, weights).coef_, expected, rtol=1e-9, atol=1e-9)
-    assert (found[0] is None) == (case in ("collinear", "chain"))
+    assert (found[0] is None) == (case in ("collinear", "chain", "faint links"))
 
 
 @pytest.fixture

@@ -167,9 +167,9 @@ class Iteration:
         if not is_wide or self.objective.n_outputs > 1 or self.stopping.may_diverge:
             return []
         top = kinks.pressure(self._null_point.loss_gradient)[kinks.thresholds() > 0].max(initial=0.0)
-        if not top > _WEAK * strength:
+        if not _WEAK * strength < top < math.inf:
             return []
-        count = min(int(np.log(top / strength) / np.log(1.5)), 60)
+        count = int(min(np.log(top / strength) / np.log(1.5), 60))
         return np.geomspace(top, strength, count + 1)[1:-1].tolist()
 
     def _restricted(

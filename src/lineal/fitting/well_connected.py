@@ -33,7 +33,7 @@ def well_connected_fit(source: Source, loss: Loss, penalty: Penalty, settings: S
         return None
     objective = Objective(source, loss)
     passes = int(_SHARE * costs.rung(objective, objective, costs.exact_skip(design, penalty)).cost)
-    if passes < _FEWEST_PASSES or not NullSpace(source).is_soon_empty(passes):
+    if passes < _FEWEST_PASSES or not NullSpace(source, is_weighted=True).is_soon_empty(passes):
         return None
     coef, null_value = null_model(objective)
     start = Point.at(objective, coef * design.constant).checked()

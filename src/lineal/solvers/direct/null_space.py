@@ -8,10 +8,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lineal.runtime.arrays import Array
+from lineal.runtime.arrays import Array, scale_rows
 from lineal.runtime.devices import portable
 from lineal.solvers.direct.factor import level_slices
-from lineal.sources.base import Source
+from lineal.sources.base import Block, Source
 
 _MAX_PASSES = 3000
 _SETTLED = 1e-13  # A relative residual, just above its rounding.
@@ -22,10 +22,13 @@ _INVOLVED = 1e-6
 class NullSpace:
     """Directions have an entry per slope. The intercept follows them: see `with_intercept`."""
 
-    def __init__(self, source: Source) -> None:
-        self._source, width = source, source.design.n_columns - 1
-        sums, squares = source.reduce(portable(lambda block: block.design.gram(None, width)), 2 * width)
-        self._means = sums[:-1, 0] / source.n_rows
+    def __init__(self, source: Source, is_weighted: bool = False) -> None:
+        """Weights change no rank, but they do change which directions are nearly flat."""
+        self._source, self._is_weighted, width = source, is_weighted, source.design.n_columns - 1
+        task = portable(lambda block: block.design.gram(block.weights if is_weighted else None, width))
+        sums, squares = source.reduce(task, 2 * width)
+        total = source.total_weight if is_weighted else source.n_rows
+        self._means = sums[:-1, 0] / total
         spread = squares - self._means * sums[:-1, 0]
         self.is_constant = spread <= 1e-13 * squares
         self._scale = np.where(self.is_constant, 0.0, 1 / np.sqrt(np.abs(spread)))
@@ -34,7 +37,7 @@ class NullSpace:
         for levels in level_slices(source.design.factor_widths):
             shares = np.where(self.is_constant[levels], 0.0, sums[levels, 0] / squares[levels])
             if 1e-9 < (resisting := 1 - np.dot(shares, self._means[levels])) < 0.5:
-                direction = shares * np.sqrt(np.abs(spread[levels]) / (resisting * source.n_rows))
+                direction = shares * np.sqrt(np.abs(spread[levels]) / (resisting * total))
                 self._together.append((levels, direction))
 
     def with_intercept(self, directions: Array) -> Array:
@@ -103,7 +106,11 @@ class NullSpace:
         return step
 
     def _times(self, direction: Array, scale: Array) -> Array:
-        full = self.with_intercept(direction * scale)
-        task = portable(lambda block: (block.design.rmatvec(block.design.matvec(full)),))
-        (image,) = self._source.reduce(task, len(full))
+        full, is_weighted = self.with_intercept(direction * scale), self._is_weighted
+
+        def task(block: Block) -> tuple[Array]:
+            weights = block.weights if is_weighted else None
+            return (block.design.rmatvec(scale_rows(block.design.matvec(full), weights)),)
+
+        (image,) = self._source.reduce(portable(task), len(full))
         return (image[:-1] - self._means * image[-1]) * scale
