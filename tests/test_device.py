@@ -20,7 +20,7 @@ from sklearn.ensemble import ExtraTreesClassifier
 
 import lineal
 from lineal import GLM, LinearDiscriminantAnalysis, LinearRegression, LogisticRegression, Ridge
-from lineal.fitting import small
+from lineal.fitting import iteration, small
 from lineal.fitting.placement import find_device
 from lineal.runtime import devices
 from lineal.runtime.devices import Device, to_host
@@ -44,6 +44,7 @@ def _as_if_large(monkeypatch):
     """Several blocks and tiles, and no hand-over of a small problem to the host."""
     monkeypatch.setattr(devices, "MAX_ENTRIES", 2000)
     monkeypatch.setattr(small, "_SMALL_ITERATION", 0)
+    monkeypatch.setattr(iteration, "_TINY", 0)
 
 
 @pytest.fixture(params=["strict", "torch", "torch-cuda", "cupy-cuda"])

@@ -82,6 +82,15 @@ def test_family_by_penalty_by_storage(family, penalty, storage):
     assert distance_from_optimum(model, X, y, family, None, weights, offset) < 1e-6
 
 
+@pytest.mark.parametrize("storage", ["c", "csr"])
+@pytest.mark.parametrize("penalty", ["lasso", "factors", "bounds", "bounded_lasso"])
+@pytest.mark.parametrize("family", ["binomial", "poisson", "gamma"])
+def test_kinks_on_too_many_rows_for_one_kernel(family, penalty, storage):
+    X, y, weights, offset = problem(family, n_rows=2500)
+    model = lineal.GLM(family, **PENALTIES[penalty]).fit(STORAGES[storage](X), y, weights, offset)
+    assert distance_from_optimum(model, X, y, family, None, weights, offset) < 1e-6
+
+
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize(
     "options",

@@ -121,10 +121,21 @@ def test_a_hessian_takes_over_where_sweeps_give_up(groups, monkeypatch, outcomes
     assert not all(outcomes)
 
 
-def test_sweeps_stop_at_max_iter_and_say_so():
-    X, y, _ = wide("poisson")
-    with pytest.warns(ConvergenceWarning, match="after 2 iterations"):
-        lineal.GLM("poisson", alpha=0.1, l1_ratio=1, max_iter=2).fit(X, y)
+@pytest.mark.parametrize("shape", [(200, 8), (600, 20)])
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_a_tiny_lasso_is_solved_to_the_last_digits(family, shape):
+    X, y, _ = wide(family, *shape)
+    model = lineal.GLM(family, alpha=0.03, l1_ratio=1).fit(X, y)
+    gradient, _ = loss_gradient(X, y, model.coef_, model.intercept_, family, None, None, 0.0)
+    assert optimality_error(model.coef_[:, None], gradient, 0.03) < 1e-11
+    assert model.n_iter_ > 2
+
+
+@pytest.mark.parametrize("shape", [(60, 600), (60, 200)])
+def test_a_lasso_stops_at_max_iter_and_says_so(shape):
+    X, y, _ = wide("poisson", *shape)
+    with pytest.warns(ConvergenceWarning, match="after 1 iteration,"):
+        lineal.GLM("poisson", alpha=0.1, l1_ratio=1, max_iter=1).fit(X, y)
 
 
 @pytest.mark.parametrize(("x_unit", "y_unit"), [(1.0, 1.0), (1e-60, 1e50), (1e60, 1e-50)])

@@ -24,7 +24,7 @@ from lineal.losses.loss import Loss
 from lineal.model import LinearModel
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
-from lineal.runtime.errors import warn
+from lineal.runtime.errors import counted, warn
 from lineal.runtime.threads import own_threads
 from lineal.schema.arrays import is_sparse
 from lineal.schema.offsets import Offsets
@@ -150,7 +150,8 @@ class LinearEstimator(
         problem, solution = training.problem, fit.solution
         if not solution.converged:
             warn(
-                f"{type(self).__name__} stopped after {solution.n_iter:,} iterations, short of the optimum. "
+                f"{type(self).__name__} stopped after {counted(solution.n_iter, 'iteration')}, "
+                "short of the optimum. "
                 + (
                     "Raise max_iter."
                     if self.max_iter is not None

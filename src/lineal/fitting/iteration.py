@@ -119,13 +119,15 @@ class Iteration:
     def _kinked(self, strengths: list[float], start: Array | None) -> Iterator[Solution]:
         """Each route takes over where the one before gave up."""
         objective, loss, is_path = self.objective, self.objective.loss, len(strengths) > 3
-        is_sparse = self._is_plain and SparseColumns.suits(objective.source)
+        # One kernel solves a tiny problem to the last digits, and sooner than sweeps reach `tol`.
+        is_tiny = objective.source.n_rows * objective.size <= _TINY and self._may_follow
+        is_sparse = not is_tiny and self._is_plain and SparseColumns.suits(objective.source)
         is_cold = start is None
         # Sparse sweeps are so cheap that they get a try first.
         if is_cold and not is_sparse and (lead := self._lead_in(strengths[0])):
             yield from islice(self._kinked(lead + strengths, None), len(lead), None)
             return
-        if store := self._columns_to_sweep(is_path, is_sparse):
+        if store := None if is_tiny else self._columns_to_sweep(is_path, is_sparse):
             is_loose = loss.is_quadratic and not self._is_plain  # As `WideLasso` takes groups.
             stopping = replace(self.stopping, tol=self.settings.tol) if is_loose else self.stopping
             swept = SweptNewton(store, loss, stopping, len(strengths) > 1)
@@ -137,7 +139,7 @@ class Iteration:
                 yield from islice(self._kinked(lead + strengths, None), len(lead), None)
                 return
             start = swept.reached(objective.size) if len(swept.columns) else start
-        if strengths and (is_path or store) and self._may_follow:
+        if strengths and (is_path or is_tiny or store) and self._may_follow:
             assert isinstance(loss, ClosedFormLoss)
             active_set = ActiveSet(Columns(objective.source, whole_up_to=_TINY), loss, self.stopping)
             for solution in self._restricted(active_set, strengths, start, 2 * _FEW_ROWS):

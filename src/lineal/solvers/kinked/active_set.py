@@ -81,21 +81,26 @@ class ActiveSet:
         factor.make_room(len(columns))
         tol = ROUGH if is_rough else stopping.tol
         # Under separation the decrement vanishes while the steps do not. The general solver reports that.
-        fixed = self._loss.parameter, tol, stopping.null_value, 3 * tol if stopping.may_diverge else math.inf
-        arrays, follow = (columns, rows, vectors, along, path, slopes), _compiled(self._formula)
+        max_share, max_steps = (
+            3 * tol if stopping.may_diverge else math.inf,
+            min(_MAX_STEPS, stopping.max_iter),
+        )
+        fixed = self._loss.parameter, tol, stopping.null_value, max_share, max_steps
+        counts = np.zeros(len(strengths), np.int64)
+        arrays, follow = (columns, rows, vectors, along, path, slopes, counts), _compiled(self._formula)
         done, steps, value = 0, 0, math.inf
         while True:
             stop_if_cancelled()
             done, steps, value, factor.size, self._debt = follow(
                 *arrays, factor.root, factor.order, *fixed, done, steps, value, factor.size, self._debt
             )
-            if done == len(strengths) or steps > _MAX_STEPS:
+            if done == len(strengths) or steps > max_steps:
                 break
             scaled = columns[factor.support]
             scaled *= np.sqrt(rows[_HELD])
             factor.factorise(factor.support, np.dot(scaled, scaled.T), strengths[done] * penalty.ridge)
         self._strengths, self._path, self._slopes = along[: done + 2], path, slopes[:done]
-        return [Solution(coef) for coef in path[2 : done + 2]]
+        return list(map(Solution, path[2 : done + 2], counts.tolist()))
 
     def gradients(self, coefs: Array) -> Array:
         return self._store.gradients(self._slopes)
@@ -112,21 +117,24 @@ def _compiled(formula: formulas.Formula) -> Kernel:
         strengths: Array,
         path: Array,
         slopes: Array,
+        counts: Array,
         root: Array,
         order: Array,
         parameter: float,
         tol: float,
         null_value: float,
         max_share: float,
+        max_steps: int,
         done: int,
         steps: int,
         value: float,
         size: int,
         debt: float,
     ) -> tuple[int, int, float, int, float]:
-        """Fill `path` after its first two rows. It returns early to give up, or for a new factor.
+        """Fill `path` after its first two rows, and `counts` with the steps taken.
 
-        The last five arguments are what it returned, and let it go on from there.
+        It returns early to give up, or for a new factor. The last five arguments are what it returned, and
+        let it go on from there.
         """
         (width, n_rows), eta, last = columns.shape, rows[_ETA], 0.0
         while done < len(slopes):
@@ -135,7 +143,7 @@ def _compiled(formula: formulas.Formula) -> Kernel:
                 _extrapolate(path, strengths, done, vectors)
                 value, last = np.inf, 0.0
             steps += 1
-            if steps > _MAX_STEPS:
+            if steps > max_steps:
                 break
             for i in range(n_rows):
                 eta[i] = rows[_OFFSET, i]
@@ -166,6 +174,7 @@ def _compiled(formula: formulas.Formula) -> Kernel:
             # The other columns were checked before this step, so the step itself must be within tolerance.
             rate, last = max(decrement / last if last else 0.5, 0.25), decrement
             if share < max_share and is_close(tol, null_value, value, decrement, rate, share):
+                counts[done] = steps
                 done, steps = done + 1, 0
             elif steps > 1:
                 debt += step_cost
