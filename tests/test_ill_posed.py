@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from reference import STORAGES, draw, dummies
-from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 import lineal
@@ -236,24 +235,3 @@ def test_a_lasso_leaves_no_dust_on_the_twin_level(family, seed):
     y = draw(random, family, frame["x"].to_numpy() + 2 * (frame["side"] == "east").to_numpy())
     coef = lineal.GLM(family, alpha=0.01, l1_ratio=1, standardize=True).fit(frame, y).coef_
     assert (np.abs(coef[coef != 0]) > 1e-4).all()
-
-
-@pytest.mark.parametrize("fill", [1e15, 1e20, 1e100])
-@pytest.mark.parametrize(
-    ("family", "model"),
-    [
-        ("binomial", lineal.LogisticRegression()),
-        ("binomial", lineal.LogisticRegression(C=np.inf)),
-        ("binomial", lineal.LogisticRegression(l1_ratio=1)),
-        ("multinomial", lineal.LogisticRegression()),
-        ("binomial", lineal.GLM("binomial", link="probit")),
-        ("poisson", lineal.GLM("poisson")),
-    ],
-)
-def test_a_well_predicted_fill_value_does_not_hide_its_column(family, model, fill):
-    random, X = data(500)
-    y = draw(random, family, X @ [0.7, 0.2, -0.3, 0])
-    expected = clone(model).fit(X[1:], y[1:])
-    X[0, 0] = -fill
-    y[0] = 0 if isinstance(model, lineal.GLM) else expected.predict(X[:1])[0]  # So the row costs nothing.
-    assert_allclose(clone(model).fit(X, y).coef_, expected.coef_, atol=1e-6)

@@ -16,6 +16,7 @@ from lineal.estimators.base import with_parameters
 from lineal.estimators.classifier_base import ProbabilisticClassifier, plain_summary, read_shares
 from lineal.estimators.input.reading import Training
 from lineal.estimators.parameters import check_parameters
+from lineal.fitting.fill_values import FillValues
 from lineal.losses.links import IDENTITY
 from lineal.runtime.arrays import Array
 from lineal.runtime.errors import CollinearityWarning, SeparationWarning, listing, warn
@@ -154,6 +155,7 @@ class LinearDiscriminantAnalysis(TransformerMixin, ProbabilisticClassifier):
             matrix = self._estimated_scatter(moments) / divisor
             scale = moments.units[:, None] ** -0.5
             directions = Directions(scale * np.linalg.lstsq(matrix * scale * scale.T, scale * centred)[0])
+        FillValues(source).check(directions.slopes)
         findings = self._report(training, directions)
 
         coef, scalings, ratios = discriminant(directions.slopes, moments.means, priors)

@@ -14,6 +14,7 @@ from lineal.classification.dichotomies import Dichotomies, solve_small
 from lineal.estimators.base import Fit, Response, Training
 from lineal.estimators.classifier_base import NO_OFFSET, plain_summary
 from lineal.estimators.input.responses import class_weights, read_labels, read_numbers, weigh_classes
+from lineal.fitting.fill_values import FillValues
 from lineal.fitting.partitioning import NeedsAllRows
 from lineal.fitting.rows import Rows
 from lineal.losses.loss import SQUARED_ERROR
@@ -197,11 +198,10 @@ def fit_own(template: Any, training: Training, dichotomies: Dichotomies) -> list
         return member
 
     members: list[Any] = [None] * dichotomies.n_problems
-    if (
-        template._is_plain_logistic()
-        and not (is_constant.any() or source.has_offset)
-        and problem.parts is None
-    ):
+    is_plain = template._is_plain_logistic() and not (is_constant.any() or source.has_offset)
+    with problem.naming_bad_values():
+        may_stack = is_plain and problem.parts is None and not FillValues(source).is_far
+    if may_stack:
         strength, penalty = template._strength(), template._regularisation().build(problem)
         factors = np.ones_like(totals)
         if template.class_weight is not None:

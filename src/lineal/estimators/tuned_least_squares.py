@@ -15,6 +15,7 @@ from lineal.estimators.least_squares import RidgePenalised, SquaredErrorRegresso
 from lineal.estimators.parameters import as_count, as_grid
 from lineal.estimators.tuning.scorers import Answers
 from lineal.estimators.tuning.search import Choice, CrossValidated
+from lineal.fitting.fill_values import FillValues
 from lineal.fitting.leave_one_out import LeaveOneOut
 from lineal.fitting.regularisation import Regularisation
 from lineal.fitting.rows import Given, Rows
@@ -108,6 +109,7 @@ class RidgeCV(CrossValidated, RidgePenalised, SquaredErrorRegressor):
         )
         alpha, score = (alphas, scores) if len(curves) > 1 else (float(alphas[0]), float(scores[0]))
         if isinstance(alpha, float) and (solution := engine.wide_solution(alpha)):
+            FillValues(problem.source).check(solution.coef[:-1])
             self._keep(training, Fit(solution, training.response.loss, penalty, alpha))
         else:
             self._keep(training, self._solve(training, regularisation, alpha, None, engine.moments))

@@ -9,7 +9,6 @@ from itertools import islice
 import numpy as np
 
 from lineal.fitting import costs
-from lineal.fitting.masked_columns import unmasking_start
 from lineal.fitting.settings import Settings
 from lineal.fitting.start import imitate_intercept, null_model, response_mean
 from lineal.losses.loss import ClosedFormLoss, Loss
@@ -57,24 +56,9 @@ class Iteration:
     def solve(self, strengths: list[float], start: Array | None) -> Iterator[Solution]:
         if self.settings.is_descent:
             return self._descend(strengths, start)
-        return map(self._unmasked, self._newton(strengths, start), strengths)
-
-    def _newton(self, strengths: list[float], start: Array | None) -> Iterator[Solution]:
         if self.penalty.kinks is None:
             return self._smooth(strengths, start)
         return map(self._centre_classes, self._kinked(strengths, start))
-
-    def _unmasked(self, solution: Solution, strength: float) -> Solution:
-        def value(each: Solution) -> float:
-            coef = each.coef.ravel()
-            return self.objective.evaluate(coef)[0] + self._at(strength).value(coef)
-
-        while solution.converged and (start := unmasking_start(self.objective, solution.coef)) is not None:
-            other = next(self._newton([strength], start))
-            if not value(other) < value(solution) - 1e-9 * self.stopping.null_value:
-                break
-            solution = other
-        return solution
 
     def _centre_classes(self, solution: Solution) -> Solution:
         """Where neither the loss nor the penalty fixes a column's mean over the classes, it is zero."""

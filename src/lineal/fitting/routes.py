@@ -5,10 +5,12 @@ A single fit is a path of one strength. Every route reaches the same optimum.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from lineal.fitting import costs
+from lineal.fitting.fill_values import FillValues
 from lineal.fitting.iteration import Iteration
 from lineal.fitting.minimum_norm import finish, finish_unfactored, flat_directions
 from lineal.fitting.row_space import RowSpace
@@ -48,11 +50,11 @@ def solve_path(
     check_memory(8 * size, f"Fitting {count:,} coefficients", "Use fewer columns, classes or targets.")
     route = _Route(source, loss, penalty, settings, moments)
     positive = [strength for strength in strengths if strength > 0]
-    for solution in route.solve(positive, start) if positive else ():
+    for solution in route.checked(positive, start) if positive else ():
         start = solution.coef
         yield solution
     if zeros := len(strengths) - len(positive):
-        yield from replace(route, penalty=penalty.without_strength()).solve([1.0] * zeros, start)
+        yield from replace(route, penalty=penalty.without_strength()).checked([1.0] * zeros, start)
 
 
 def solve_each_target(
@@ -129,6 +131,20 @@ class _Route:
     settings: Settings
     moments: Moments | None = None
     is_reduced: bool = False  # To the span of the rows. Dominant columns may leave it wide.
+
+    def checked(self, strengths: list[float], start: Array | None) -> Iterator[Solution]:
+        """`solve`, which a few huge values can mislead."""
+        fill_values = FillValues(self.source)
+        for strength, solution in zip(strengths, self.solve(strengths, start), strict=True):
+            if self.loss.can_separate and not self.settings.is_descent:
+                solution = fill_values.corrected(solution, self.loss, partial(self._on_rows, strength))
+            else:
+                fill_values.check(solution.coef[:-1])
+            yield solution
+
+    def _on_rows(self, strength: float, source: Source, start: Array) -> Solution:
+        settings = replace(self.settings, tol=min(self.settings.tol, 1e-9))
+        return next(replace(self, source=source, settings=settings).solve([strength], start))
 
     def solve(self, strengths: list[float], start: Array | None) -> Iterator[Solution]:
         source, loss, penalty, settings = self.source, self.loss, self.penalty, self.settings

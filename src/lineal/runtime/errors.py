@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 
 class LinealWarning(UserWarning):
@@ -23,6 +24,13 @@ class UnseenLevelWarning(LinealWarning):
 
 class NonFiniteError(ValueError):
     """A sum over rows was not finite. The layer that knows the columns finds out why."""
+
+
+class SwampedError(ValueError):
+    """A few rows hide all others in some columns. The layer that knows the columns names them."""
+
+    def __init__(self, is_swamped: Any, n_rows: int) -> None:
+        super().__init__(is_swamped, n_rows)
 
 
 def warn(message: str, category: type[Warning] = LinealWarning) -> None:

@@ -236,4 +236,4 @@ class _Descent:
             own = groups.members[places]
             blocks = np.abs(self.matrix[own[:, :, None], own[:, None, :]])
             metric[places] = root[places] * (blocks / root[places][:, None, :]).sum(axis=2) + self.ridge[own]
-        return np.maximum(metric, 1e-150)
+        return np.maximum(metric, 1e-300)

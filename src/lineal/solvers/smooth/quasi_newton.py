@@ -14,6 +14,7 @@ from scipy.linalg.blas import daxpy
 
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
+from lineal.runtime.errors import NonFiniteError
 from lineal.solvers.curvature import Curvature, Solve
 from lineal.solvers.line_search import Point, backtrack, last_step
 from lineal.solvers.objective import Objective
@@ -93,6 +94,8 @@ def quasi_newton(
 
     while True:
         step, decrement, orthant = directions.at(point.coef, gradient)
+        if not math.isfinite(decrement):
+            raise NonFiniteError
         if decrement <= 0:
             return result(point.coef, True)
         is_exact = curvature.rung.is_exact and orthant is None
