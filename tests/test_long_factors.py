@@ -1,9 +1,12 @@
 """Several factors of many levels, against the same columns written out."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from reference import draw
 
 import lineal
 from lineal.fitting import costs, minimum_norm, routes, well_connected
@@ -53,6 +56,32 @@ def test_well_mixed_levels_skip_the_factorisation_and_lose_no_digits(case, monke
     monkeypatch.setattr(routes, "well_connected_fit", lambda *a: found.append(attempt(*a)) or found[0])
     np.testing.assert_allclose(model.fit(X, y, weights).coef_, expected, rtol=1e-9, atol=1e-9)
     assert (found[0] is None) == (case in ("collinear", "chain", "faint links"))
+
+
+@pytest.mark.parametrize("case", ["plain", "pure level", "separating number"])
+@pytest.mark.parametrize("family", ["poisson", "binomial"])
+def test_a_glm_of_well_mixed_levels_skips_it_too_unless_separated(family, case, monkeypatch):
+    X, random = workers_and_firms(9000, 150), np.random.default_rng(1)
+    y = draw(random, family, X.pop("y").to_numpy() / 4)
+    if case == "pure level":
+        y[X["firm"] == 7] = 0
+    if case == "separating number":
+        X["closed"] = (np.arange(9000) % 1000 == 0) * 1.0
+        y[X["closed"] > 0] = 0
+
+    def fit():
+        with warnings.catch_warnings(action="ignore", category=lineal.SeparationWarning):
+            return lineal.GLM(family, tol=1e-9).fit(X, y)
+
+    expected = fit()
+    monkeypatch.setattr(well_connected, "_LONG", 100)
+    monkeypatch.setattr(well_connected, "_SHARE", 20)
+    found, attempt = [], routes.well_connected_fit
+    monkeypatch.setattr(routes, "well_connected_fit", lambda *a: found.append(attempt(*a)) or found[0])
+    model = fit()
+    np.testing.assert_allclose(model.coef_, expected.coef_, atol=1e-7)
+    assert model.separated_ == {"plain": [], "pure level": ["firm[7]"], "separating number": ["closed"]}[case]
+    assert (found[0] is None) == (case != "plain")
 
 
 @pytest.fixture

@@ -163,14 +163,14 @@ class _Route:
             )
             return
         moments = self.moments
+        if moments is None and (found := well_connected_fit(source, loss, penalty, settings)):
+            yield from [finish(found, source)] * len(strengths)
+            return
         if (
             moments is None
             and (skip := moments_skip(source, loss, penalty, settings, len(strengths), self.is_reduced))
             is not None
         ):
-            if found := well_connected_fit(source, loss, penalty, settings):
-                yield from [finish(found, source)] * len(strengths)
-                return
             moments = Moments.of(source, skip) if settings.solver != "qr" else None
         if settings.solver == "qr" or (moments is not None and penalty.kinks is None):
             yield from (finish(self._direct(moments, strength), source) for strength in strengths)

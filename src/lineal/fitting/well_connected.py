@@ -1,26 +1,34 @@
-"""Least squares on several long factors, without factorising.
+"""Fits without a penalty on several long factors, without factorising.
 
 If their levels are well mixed, a few dozen passes show that no columns are collinear and reach the last
 digits, where a factorisation takes the cube of the second factor's width. If not, little is lost.
 """
+
+from dataclasses import replace
+
+import numpy as np
 
 from lineal.fitting import costs
 from lineal.fitting.settings import Settings
 from lineal.fitting.start import null_model
 from lineal.losses.loss import Loss
 from lineal.penalties.penalty import Penalty
+from lineal.runtime.arrays import Array
+from lineal.runtime.devices import namespace, portable
 from lineal.solvers.curvature import Curvature
 from lineal.solvers.direct.null_space import NullSpace
 from lineal.solvers.line_search import Point
 from lineal.solvers.objective import Objective
 from lineal.solvers.smooth.quasi_newton import STEPS_PER_ITERATION, quasi_newton
 from lineal.solvers.solution import Solution, Stopping
-from lineal.sources.base import Source
+from lineal.sources.base import Block, Source
 
 _LONG = 800  # Columns beside the widest factor.
-_SHARE = 0.15  # Of a factorisation's cost, for the search and again for the fit.
+_SHARE = 0.15  # Of a factorisation's cost, for the search and again for least squares.
 _FEWEST_PASSES = 20
 _TOL = 1e-11  # It stands in for a direct solve.
+_CURVED_TOL = 1e-9  # At this, a separated row is far below `_SATURATED`.
+_SATURATED = 1e-7  # A row's curvature, against the mean loss of the model without columns.
 
 
 def well_connected_fit(source: Source, loss: Loss, penalty: Penalty, settings: Settings) -> Solution | None:
@@ -29,15 +37,48 @@ def well_connected_fit(source: Source, loss: Loss, penalty: Penalty, settings: S
     if len(design.factor_widths) < 2 or sum(design.factor_widths[1:]) < _LONG:
         return None
     is_plain = penalty.kinks is None and penalty.tikhonov is None and not penalty.ridge[:-1].any()
-    if not (is_plain and loss.is_quadratic and source.n_targets == 1 and settings.solver == "auto"):
+    is_single = loss.is_closed_form and loss.n_outputs == source.n_targets == 1
+    skip = costs.exact_skip(design, penalty)
+    if not (is_plain and is_single and settings.solver == "auto" and costs.can_factor(design, skip)):
         return None
     objective = Objective(source, loss)
-    passes = int(_SHARE * costs.rung(objective, objective, costs.exact_skip(design, penalty)).cost)
-    if passes < _FEWEST_PASSES or not NullSpace(source, is_weighted=True).is_soon_empty(passes):
+    passes = int(_SHARE * costs.rung(objective, objective, skip).cost)
+    if passes < _FEWEST_PASSES or _has_pure_level(source, loss):
+        return None
+    if not NullSpace(source, is_weighted=True).is_soon_empty(passes):
         return None
     coef, null_value = null_model(objective)
     start = Point.at(objective, coef * design.constant).checked()
     curvature = Curvature(objective, [costs.diagonal_rung(objective)], symmetric=True)
-    stopping = Stopping(_TOL, -(-passes // STEPS_PER_ITERATION), null_value)
+    tol, passes = (_TOL, passes) if loss.is_quadratic else (min(settings.tol, _CURVED_TOL), 3 * passes)
+    stopping = Stopping(tol, min(-(-passes // STEPS_PER_ITERATION), settings.iteration_limit), null_value)
     solution = quasi_newton(objective, penalty, start, curvature, stopping)
-    return solution if solution.converged else None
+    if not solution.converged or _may_be_separated(source, loss, solution.coef, null_value):
+        return None
+    return replace(solution, last_step=None)
+
+
+def _has_pure_level(source: Source, loss: Loss) -> bool:
+    """One whose responses all lie at an end of their range: the usual separation, seen in one pass."""
+    if not loss.can_separate:
+        return False
+    ends, levels = loss.family.response_range[:2], sum(source.design.factor_widths)
+
+    @portable
+    def task(block: Block) -> list[Array]:
+        xp = namespace(block.y)
+        return [block.design.rmatvec(xp.astype(block.y != end, xp.float64))[:levels] for end in ends]
+
+    return not np.all(source.reduce(task, 2 * levels))
+
+
+def _may_be_separated(source: Source, loss: Loss, coef: Array, null_value: float) -> bool:
+    """Only exact Newton steps can tell. But without saturated rows there is nothing to tell."""
+    least = _SATURATED * null_value / source.total_weight
+
+    @portable
+    def task(block: Block) -> tuple[int]:
+        curvature = loss.evaluate(block.predictor(coef), block.y, None)[2]
+        return (int(namespace(block.y).count_nonzero(curvature < least)),)
+
+    return loss.can_separate and bool(source.reduce(task)[0])
