@@ -114,3 +114,18 @@ def test_a_long_categorical_keeps_its_labels_whatever_shares_its_codes(n_strange
     codes, labels, _ = labelled(pl.concat([strangers, pl.Series(values, dtype=kind)])[n_strangers:])
     assert sorted(labels) == ["a", "b", "\u00e9"]
     assert [None if code < 0 else labels[code] for code in codes] == values
+
+
+@pytest.mark.parametrize("is_factored", [True, False])
+def test_levels_without_events_are_named_exactly(is_factored, request):
+    if not is_factored:
+        request.getfixturevalue("unfactored")
+    random = np.random.default_rng(2)
+    codes, x = random.integers(3000, size=(2, 60_000)), random.normal(size=60_000)
+    effects = 0.3 * random.normal(size=3000)[codes[0]] + 0.3 * random.normal(size=3000)[codes[1]]
+    y = random.poisson(np.exp(effects + 0.3 * x - 1.5))
+    X = pd.DataFrame({"a": pd.Categorical(codes[0]), "b": pd.Categorical(codes[1]), "x": x})
+    with pytest.warns(lineal.SeparationWarning):
+        model = lineal.GLM("poisson").fit(X, y)
+    events = {name: np.bincount(each, y) for name, each in zip("ab", codes, strict=True)}
+    assert model.separated_ == [f"{name}[{k}]" for name in events for k in np.flatnonzero(events[name] == 0)]

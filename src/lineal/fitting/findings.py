@@ -7,15 +7,14 @@ import numpy as np
 from lineal.fitting.problem import Problem
 from lineal.fitting.regularisation import column_spread
 from lineal.fitting.routes import solve_path
+from lineal.fitting.separation import escape
 from lineal.fitting.settings import Settings
 from lineal.losses.loss import Loss
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
-from lineal.runtime.devices import namespace, portable
 from lineal.runtime.errors import CollinearityWarning, SeparationWarning, listing, warn
-from lineal.solvers.objective import Objective
 from lineal.solvers.solution import Solution
-from lineal.sources.base import Block, Source
+from lineal.sources.base import Source
 
 
 class Findings(NamedTuple):
@@ -53,15 +52,11 @@ def report(problem: Problem, loss: Loss, penalty: Penalty, strength: float, solu
             CollinearityWarning,
         )
     separated = []
-    if loss.can_separate and solution.converged and penalty.kinks and not is_free[:-1].all():
-        solution = _without_penalised(source, loss, penalty)
-    if loss.can_separate and solution.converged and solution.last_step is not None:
-        direction = solution.last_step * is_free[:, None]
-        if _is_escaping(source, loss, solution.coef, direction):
-            reach = column_spread(source)
-            reach[: sum(source.design.factor_widths)] = 1
-            movement = np.abs(direction).max(axis=1) * reach
-            separated = problem.names(movement > 1e-3 * movement.max())
+    if loss.can_separate and (direction := _escape(source, loss, penalty, strength, solution)) is not None:
+        is_level = np.arange(len(direction)) < sum(source.design.factor_widths)
+        movement = np.abs(direction).max(axis=1) * np.where(is_level, 1.0, column_spread(source))
+        # `tol` leaves a rare level more play than a number.
+        separated = problem.names(movement > np.where(is_level, 0.05, 1e-3) * movement.max())
     if separated:
         warn(
             f"Separation: {listing(separated)} can fit some rows perfectly, so no finite optimum exists and "
@@ -71,31 +66,16 @@ def report(problem: Problem, loss: Loss, penalty: Penalty, strength: float, solu
     return Findings(aliased, separated)
 
 
-def _without_penalised(source: Source, loss: Loss, penalty: Penalty) -> Solution:
-    """Only the other columns can separate. Among many, their last step is lost in the working sets."""
-    kept = np.append(np.flatnonzero(penalty.unpenalised()[:-1]), -1)
-    within = penalty.take(kept).without_strength()
-    (fit,) = solve_path(source.select(kept[:-1]), loss, within, [1.0], Settings())
-    coef, step = np.zeros((2, len(penalty.ridge), loss.n_outputs))
-    coef[kept], step[kept] = fit.coef, 0.0 if fit.last_step is None else fit.last_step
-    return Solution(coef, converged=fit.converged, last_step=step)
-
-
-def _is_escaping(source: Source, loss: Loss, coef: Array, direction: Array) -> bool:
-    """Whether the last step still moved, by a whole unit or so, the rows that it was taken for.
-
-    Near a finite optimum, a step that gains nothing also moves nothing.
-    """
-    coef, direction = map(Objective(source, loss).shaped, (coef, direction))
-
-    @portable
-    def task(block: Block) -> tuple[float, float]:
-        xp, eta, change = namespace(block.y), block.predictor(coef), block.design.matvec(direction)
-        _, slope, _ = loss.evaluate(eta, block.y, block.weights)
-        if change.ndim == 2:
-            change -= xp.take_along_axis(change, xp.astype(block.y, xp.int64)[:, None], axis=1)
-        gain = abs(slope) * change**2
-        return xp.sum(gain), xp.sum(gain * xp.minimum(change**2, 1.0))
-
-    gain, weighted_movement = source.reduce(task)
-    return bool(weighted_movement > 1e-3 * gain)
+def _escape(source: Source, loss: Loss, penalty: Penalty, strength: float, fit: Solution) -> Array | None:
+    """Only unpenalised columns can separate. Beside kinks, their last step is lost in the working sets."""
+    is_free = penalty.unpenalised()[:-1]
+    if not (fit.converged and penalty.kinks) or is_free.all():
+        return escape(source, loss, penalty.scaled(strength or 1.0), fit)
+    kept = np.append(np.flatnonzero(is_free), -1)
+    source, within = source.select(kept[:-1]), penalty.take(kept).without_strength()
+    (fit,) = solve_path(source, loss, within, [1.0], Settings())
+    if (found := escape(source, loss, within, fit)) is None:
+        return None
+    direction = np.zeros((len(penalty.ridge), loss.n_outputs))
+    direction[kept] = found
+    return direction

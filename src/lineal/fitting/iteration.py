@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from lineal.solvers.kinked.working_set import Reselected, Restricted, working_se
 from lineal.solvers.line_search import Point
 from lineal.solvers.objective import Objective
 from lineal.solvers.smooth.quasi_newton import quasi_newton
-from lineal.solvers.solution import Solution, Stopping
+from lineal.solvers.solution import ROUGH, Solution, Stopping
 from lineal.solvers.stochastic import Batches, stochastic_descent
 from lineal.sources.memory import MemorySource
 
@@ -109,7 +109,7 @@ class Iteration:
         is_cold = start is None
         # Sparse sweeps are so cheap that they get a try first.
         if is_cold and not is_sparse and (lead := self._lead_in(strengths[0])):
-            yield from islice(self._kinked(lead + strengths, None), len(lead), None)
+            yield from self._kinked(strengths, self._end_of(lead))
             return
         if store := None if is_tiny else self._columns_to_sweep(is_path, is_sparse):
             is_loose = loss.is_quadratic and not self._is_plain  # As `WideLasso` takes groups.
@@ -120,7 +120,7 @@ class Iteration:
                 strengths, is_cold = strengths[1:], False
                 yield solution
             if is_cold and is_sparse and (lead := self._lead_in(strengths[0])):
-                yield from islice(self._kinked(lead + strengths, None), len(lead), None)
+                yield from self._kinked(strengths, self._end_of(lead))
                 return
             start = swept.reached(objective.size) if len(swept.columns) else start
         if strengths and (is_path or is_tiny or store) and self._may_follow:
@@ -173,6 +173,12 @@ class Iteration:
             return []
         count = int(min(np.log(top / strength) / np.log(1.5), 60))
         return np.geomspace(top, strength, count + 1)[1:-1].tolist()
+
+    def _end_of(self, strengths: list[float]) -> Array:
+        """Of a path that only leads to a start."""
+        rough = copy(self)
+        rough.stopping = replace(self.stopping, tol=ROUGH)
+        return list(rough._kinked(strengths, None))[-1].coef
 
     def _restricted(
         self, solver: Restricted, strengths: list[float], start: Array | None, capacity: int

@@ -6,29 +6,25 @@ digits, where a factorisation takes the cube of the second factor's width. If no
 
 from dataclasses import replace
 
-import numpy as np
-
 from lineal.fitting import costs
+from lineal.fitting.separation import has_pure_level, has_saturated_rows
 from lineal.fitting.settings import Settings
 from lineal.fitting.start import null_model
 from lineal.losses.loss import Loss
 from lineal.penalties.penalty import Penalty
-from lineal.runtime.arrays import Array
-from lineal.runtime.devices import namespace, portable
 from lineal.solvers.curvature import Curvature
 from lineal.solvers.direct.null_space import NullSpace
 from lineal.solvers.line_search import Point
 from lineal.solvers.objective import Objective
 from lineal.solvers.smooth.quasi_newton import STEPS_PER_ITERATION, quasi_newton
 from lineal.solvers.solution import Solution, Stopping
-from lineal.sources.base import Block, Source
+from lineal.sources.base import Source
 
 _LONG = 800  # Columns beside the widest factor.
 _SHARE = 0.15  # Of a factorisation's cost, for the search and again for least squares.
 _FEWEST_PASSES = 20
 _TOL = 1e-11  # It stands in for a direct solve.
-_CURVED_TOL = 1e-9  # At this, a separated row is far below `_SATURATED`.
-_SATURATED = 1e-7  # A row's curvature, against the mean loss of the model without columns.
+_CURVED_TOL = 1e-9  # Tight enough to saturate a separated row.
 
 
 def well_connected_fit(source: Source, loss: Loss, penalty: Penalty, settings: Settings) -> Solution | None:
@@ -43,7 +39,7 @@ def well_connected_fit(source: Source, loss: Loss, penalty: Penalty, settings: S
         return None
     objective = Objective(source, loss)
     passes = int(_SHARE * costs.rung(objective, objective, skip).cost)
-    if passes < _FEWEST_PASSES or _has_pure_level(source, loss):
+    if passes < _FEWEST_PASSES or has_pure_level(source, loss):
         return None
     if not NullSpace(source, is_weighted=True).is_soon_empty(passes):
         return None
@@ -53,32 +49,7 @@ def well_connected_fit(source: Source, loss: Loss, penalty: Penalty, settings: S
     tol, passes = (_TOL, passes) if loss.is_quadratic else (min(settings.tol, _CURVED_TOL), 3 * passes)
     stopping = Stopping(tol, min(-(-passes // STEPS_PER_ITERATION), settings.iteration_limit), null_value)
     solution = quasi_newton(objective, penalty, start, curvature, stopping)
-    if not solution.converged or _may_be_separated(source, loss, solution.coef, null_value):
+    # Only exact Newton steps can tell whether saturated rows are separated.
+    if not solution.converged or has_saturated_rows(objective, solution.coef):
         return None
     return replace(solution, last_step=None)
-
-
-def _has_pure_level(source: Source, loss: Loss) -> bool:
-    """One whose responses all lie at an end of their range: the usual separation, seen in one pass."""
-    if not loss.can_separate:
-        return False
-    ends, levels = loss.family.response_range[:2], sum(source.design.factor_widths)
-
-    @portable
-    def task(block: Block) -> list[Array]:
-        xp = namespace(block.y)
-        return [block.design.rmatvec(xp.astype(block.y != end, xp.float64))[:levels] for end in ends]
-
-    return not np.all(source.reduce(task, 2 * levels))
-
-
-def _may_be_separated(source: Source, loss: Loss, coef: Array, null_value: float) -> bool:
-    """Only exact Newton steps can tell. But without saturated rows there is nothing to tell."""
-    least = _SATURATED * null_value / source.total_weight
-
-    @portable
-    def task(block: Block) -> tuple[int]:
-        curvature = loss.evaluate(block.predictor(coef), block.y, None)[2]
-        return (int(namespace(block.y).count_nonzero(curvature < least)),)
-
-    return loss.can_separate and bool(source.reduce(task)[0])
