@@ -105,6 +105,12 @@ class LinearEstimator(
     def _check_parameters(self) -> None:
         check_parameters(self)
 
+    def _reads_y_on_device(self) -> bool:
+        return self.device is None
+
+    def _answers_on_device(self) -> bool:
+        return vars(self).get("_label_dtype") is None
+
     def _is_penalised(self) -> bool:
         return hasattr(self, "cv") or bool(np.count_nonzero(self._strength()))
 

@@ -39,6 +39,9 @@ class Logistic(ProbabilisticClassifier, GeneralPenalty):
     dual: bool = False  # These two tune liblinear's route. The optimum does not depend on them.
     intercept_scaling: float = 1
 
+    def _reads_y_on_device(self) -> bool:
+        return self.multi_class in ("auto", "multinomial") and super()._reads_y_on_device()
+
     def _fit_reduction(self, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any = None) -> bool:
         """Fit and return True, if `multi_class` names a reduction and y has over two classes."""
         self._check_parameters()

@@ -64,7 +64,8 @@ class RidgeCV(CrossValidated, RidgePenalised, SquaredErrorRegressor):
         return self._fit_tuned(Given(X, y, sample_weight), groups)
 
     def _tune(self, training: Training, call: Given, groups: Any) -> None:
-        self.__dict__.pop("cv_results_", None)
+        for name in ("cv_results_", "l1_ratio_"):
+            self.__dict__.pop(name, None)
         if self.cv is not None or groups is not None:
             if self.alpha_per_target or self.store_cv_results:
                 raise ValueError(

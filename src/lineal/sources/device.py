@@ -57,11 +57,8 @@ class DeviceSource(MemorySource):
     def _vectors(self) -> list[Any]:
         """Moved once. Class numbers stay one byte each."""
         y: Any = self.y
-        y = (
-            y.array
-            if isinstance(y, DeviceVector)
-            else y
-            if y.itemsize == 1
-            else y.astype(np.float64, copy=False)
-        )
+        if isinstance(y, DeviceVector):
+            y = y.array
+        elif y.itemsize > 1:
+            y = y.astype(np.float64, copy=False)
         return [self.design.device.put(each) for each in (y, self.weights, self.offset, self._rows)]

@@ -53,6 +53,13 @@ class TakesRowsAnywhere:
                 else:
                     found.fn = wrapped
 
+    def _reads_y_on_device(self) -> bool:
+        """Folds and reductions cut y up on the host."""
+        return False
+
+    def _answers_on_device(self) -> bool:
+        return False
+
 
 def _through_door(method: Callable[..., Any], keeps_x: bool) -> Callable[..., Any]:
     names = list(inspect.signature(method).parameters)[1:]
@@ -82,20 +89,17 @@ def _through_door(method: Callable[..., Any], keeps_x: bool) -> Callable[..., An
     return wrapper
 
 
-def _argument(estimator: Any, method: str, X: Any, name: str, value: Any) -> Any:
-    """Only a single linear model leaves y and its predictions on the device."""
-    is_plain = isinstance(X, DeviceMatrix) and hasattr(estimator, "_prepare")
+def _argument(estimator: TakesRowsAnywhere, method: str, X: Any, name: str, value: Any) -> Any:
+    is_there = isinstance(X, DeviceMatrix) and is_foreign(value)
     if name == "X":
-        if is_plain and is_foreign(value):
-            X.answers_there = method in _ANSWER_THERE and getattr(estimator, "_label_dtype", None) is None
+        if is_there:
+            X.answers_there = method in _ANSWER_THERE and estimator._answers_on_device()
         return X
-    if not (is_plain and (method, name) == ("fit", "y") and is_foreign(value) and value.ndim == 1):
-        return to_host(value)
-    is_single = getattr(estimator, "multi_class", "auto") in ("auto", "multinomial")
-    is_single &= not hasattr(estimator, "cv") and estimator.device is None
-    beside: Any = as_matrix(value[:, None]) if is_single and value.shape[0] else None
-    is_beside = isinstance(beside, DeviceMatrix) and beside.device == X.device
-    return DeviceVector(beside.array[:, 0]) if is_beside else to_host(value)
+    if is_there and (method, name) == ("fit", "y") and value.ndim == 1 and value.shape[0]:
+        column: Any = as_matrix(value[:, None]) if estimator._reads_y_on_device() else None
+        if isinstance(column, DeviceMatrix) and column.device == X.device:
+            return DeviceVector(column.array[:, 0])
+    return to_host(value)
 
 
 def _returned(result: Any, device: Device) -> Any:

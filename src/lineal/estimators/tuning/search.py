@@ -59,6 +59,9 @@ class CrossValidated(LinearEstimator):
     _keeps_coefs = False
     _shares_grid = False
 
+    def _reads_y_on_device(self) -> bool:
+        return False
+
     def _candidates(self) -> Sequence[Regularisation]:
         return [self._regularisation()]
 
