@@ -1,5 +1,7 @@
 """Problems without a unique finite optimum, and input that is not a problem at all."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -90,6 +92,31 @@ def test_a_level_without_events(family, form, n_rows):
         model = lineal.GLM(family).fit(given, y)
     assert model.separated_ == ["shop[c]" if form == "frame" else "x2"]
     assert_allclose(model.coef_[..., :2], lineal.GLM(family).fit(frame[3:], y[3:]).coef_, atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("by", ["nothing", "flag", "difference"])
+@pytest.mark.parametrize("family", ["binomial", "multinomial"])
+def test_separation_by_a_few_rows_among_many(family, by, seed):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(40_000, 3))
+    y, rows = draw(random, family, X[:, :2] @ [3, 1.5]), random.choice(40_000, 3, replace=False)
+    if by != "nothing":
+        X[:, 2] = X[:, 1] if by == "difference" else 0
+        X[rows, 2] += 1
+        y[rows] = 0
+    with warnings.catch_warnings(action="ignore", category=lineal.LinealWarning):
+        model = lineal.GLM(family).fit(X, y)
+    assert model.separated_ == {"nothing": [], "flag": ["x2"], "difference": ["x1", "x2"]}[by]
+
+
+@pytest.mark.parametrize("outlier", [1e3, 1e10, 1e20])
+def test_a_well_predicted_outlier_beside_twins_is_no_separation(outlier):
+    random, X = data(500)
+    y = draw(random, "binomial", X @ [2, 1, 0, 0])
+    X[:, 2], X[0, 0], y[0] = 2 * X[:, 1], outlier, 1
+    with pytest.warns(lineal.CollinearityWarning):
+        assert lineal.GLM("binomial").fit(X, y).separated_ == []
 
 
 def test_nearly_separated_classes_have_an_optimum():

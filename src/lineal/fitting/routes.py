@@ -6,6 +6,7 @@ A single fit is a path of one strength. Every route reaches the same optimum.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -134,13 +135,15 @@ class _Route:
 
     def checked(self, strengths: list[float], start: Array | None) -> Iterator[Solution]:
         """`solve`, which a few huge values can mislead."""
-        fill_values = FillValues(self.source)
-        for strength, solution in zip(strengths, self.solve(strengths, start), strict=True):
-            if self.loss.can_separate and not self.settings.is_descent:
-                solution = fill_values.corrected(solution, self.loss, partial(self._on_rows, strength))
-            else:
-                fill_values.check(solution.coef[:-1])
-            yield solution
+        fill_values, solutions = FillValues(self.source), self.solve(strengths, start)
+        if self.loss.can_separate and not self.settings.is_descent:
+            for strength, solution in zip(strengths, solutions, strict=True):
+                yield fill_values.corrected(solution, self.loss, partial(self._on_rows, strength))
+            return
+        yield from islice(solutions, len(strengths) - 1)
+        for weakest in solutions:  # Huge columns are the first to enter, so they are in this one.
+            fill_values.check(weakest.coef[:-1])
+            yield weakest
 
     def _on_rows(self, strength: float, source: Source, start: Array) -> Solution:
         settings = replace(self.settings, tol=min(self.settings.tol, 1e-9))

@@ -40,6 +40,7 @@ class Curvature:
         self.hessians: list[Hessian] = []
         self.null: Array | None = None
         self.empty: Array | None = None
+        self.rcond = 1.0  # Of the last exact Hessian that was factorised.
         self._rank_is_known = False
         self._age = self._spent = 0
         self._coef, self._value = np.empty(0), 0.0  # Where the Hessians were measured.
@@ -137,6 +138,7 @@ class Curvature:
             return self.solver(penalty)
         if self.rung.is_exact and not self._rank_is_known:  # Later ones may be singular by separation.
             self.null, self.empty, self._rank_is_known = factor.null, factor.empty, True
+        self.rcond = factor.rcond if self.rung.is_exact else self.rcond
         return factor.solve
 
     def solver_on(self, penalty: Penalty, free: Array, damping: float) -> Solve:
