@@ -350,3 +350,11 @@ def test_scikit_learn_can_dispatch_on_our_predictions(monkeypatch):
     with config_context(array_api_dispatch=True):
         scores = cross_val_score(model, STRICT.put(X), STRICT.put(BINARY), cv=2, scoring="neg_log_loss")
     assert_allclose(scores, cross_val_score(model, X, BINARY, cv=2, scoring="neg_log_loss"), rtol=1e-7)
+
+
+def test_folds_mix_tasks_on_the_device_and_on_the_host():
+    filled = X.copy()
+    filled[:, 4] = np.where(np.arange(N) % 50, 0, 1e9)
+    model = lineal.LogisticRegressionCV(Cs=3, cv=3)
+    expected = clone(model).fit(filled, BINARY).predict_proba(filled)
+    assert_allclose(model.fit(STRICT.put(filled), BINARY).predict_proba(filled), expected, atol=1e-6)

@@ -8,6 +8,9 @@ from reference import STORAGES, draw
 from sklearn.base import clone
 
 import lineal
+from lineal.design.dense import Dense
+from lineal.fitting.fill_values import FillValues
+from lineal.sources.memory import MemorySource
 from lineal.tables import parts
 
 SEPARABLE = [
@@ -63,6 +66,7 @@ def test_a_member_of_a_reduction_is_not_misled():
     ("family", "model"),
     [
         *SEPARABLE,
+        ("binomial", lineal.LogisticRegression(firth=True)),
         ("gamma", lineal.GLM("gamma", alpha=0.1)),
         ("gaussian", lineal.LinearRegression()),
         ("gaussian", lineal.Ridge()),
@@ -77,15 +81,36 @@ def test_a_member_of_a_reduction_is_not_misled():
 def test_rows_that_fill_several_columns_are_refused(family, model, fill):
     X, y = data(family)
     X[::10, :3] = fill
-    with pytest.raises(ValueError, match=r"huge values in \d+ rows.*'red', 'green', 'blue' are lost.*NaN"):
+    with pytest.raises(ValueError, match=r"huge values in 'red', 'green', 'blue', beside.*NaN"):
         clone(model).fit(pd.DataFrame(X, columns=["red", "green", "blue", "height"]), y)
+
+
+@pytest.mark.parametrize("case", ["most rows", "large response", "partial_fit"])
+def test_other_ways_to_lose_columns_are_refused(case):
+    X, y = data("gaussian")
+    X[: 420 if case == "most rows" else 50, :3] = 1e15
+    model = lineal.Ridge(solver="sgd") if case == "partial_fit" else lineal.Ridge()
+    with pytest.raises(ValueError, match="huge values in 'x0', 'x1', 'x2', beside"):
+        getattr(model, "partial_fit", model.fit)(X, y * (1e9 if case == "large response" else 1))
+
+
+@pytest.mark.parametrize("residue", [0, 1e-14])
+def test_rare_large_amounts_are_no_fill_values(residue):
+    X, y = data("multinomial", 3000)
+    random = np.random.default_rng(1)
+    X[:, 3] = random.lognormal(17, 1, 3000) * (random.random(3000) < 0.01) * (y < 2)
+    expected = lineal.LogisticRegression().fit(X, y).predict_proba(X)
+    X[:, 3] += residue * random.normal(size=3000)
+    assert_allclose(lineal.LogisticRegression().fit(X, y).predict_proba(X), expected, atol=1e-4)
+    if not residue:
+        assert FillValues(MemorySource(Dense(X, np.zeros(5), 1.0), y)).far_rows is None
 
 
 def test_one_row_against_the_slopes_of_several_classes_is_refused():
     X, y = data("multinomial")
     model = lineal.LogisticRegression().fit(X, y)
     X[0, 0], y[0] = 1e20, model.classes_[model.coef_[:, 0].argmin()]
-    with pytest.raises(ValueError, match=r"huge values in 1 row.*'x0' are lost"):
+    with pytest.raises(ValueError, match="huge values in 'x0', beside"):
         model.fit(X, y)
 
 
@@ -119,7 +144,7 @@ def test_files_are_judged_like_rows_in_memory(tmp_path, monkeypatch):
     assert_allclose(lineal.fit("y ~ .", tmp_path, family="binomial").coef_.ravel(), expected, atol=1e-6)
     frame.loc[200::10, ["a", "b"]] = 1e20
     frame[200:].to_parquet(tmp_path / "2.parquet")
-    with pytest.raises(ValueError, match=r"huge values.*'a', 'b' are lost"):
+    with pytest.raises(ValueError, match="huge values in 'a', 'b', beside"):
         lineal.fit("y ~ .", tmp_path, family="binomial")
 
 

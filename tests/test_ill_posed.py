@@ -119,6 +119,24 @@ def test_a_well_predicted_outlier_beside_twins_is_no_separation(outlier):
         assert lineal.GLM("binomial").fit(X, y).separated_ == []
 
 
+@pytest.mark.parametrize("tol", [1e-2, 1e-3, 1e-8])
+def test_separation_is_seen_at_any_tolerance(tol):
+    random, X = data(30_000)
+    y = draw(random, "binomial", X[:, 0])
+    X[:, 3] = np.isin(np.arange(len(y)), np.flatnonzero(y)[:3])
+    with pytest.warns(lineal.SeparationWarning):
+        assert "x3" in lineal.GLM("binomial", tol=tol).fit(X, y).separated_
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_separation_while_theta_is_estimated(seed):
+    random = np.random.default_rng(seed)
+    X = pd.DataFrame({"x": random.normal(size=400), "shop": random.choice(list("abc"), 400)})
+    y = random.poisson(np.exp(X["x"] / 2)) * (X["shop"] != "c")
+    with pytest.warns(lineal.SeparationWarning):
+        assert lineal.GLM("negative_binomial").fit(X, y).separated_ == ["shop[c]"]
+
+
 def test_nearly_separated_classes_have_an_optimum():
     x = np.linspace(-1, 1, 400)
     y = x > 0

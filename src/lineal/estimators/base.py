@@ -165,7 +165,7 @@ class LinearEstimator(
                 ),
                 ConvergenceWarning,
             )
-        findings = report(problem, fit.loss, fit.penalty, fit.strength, solution)
+        findings = report(problem, fit.loss, fit.penalty, fit.strength, solution, self.tol)
         self._set_model(training, fit.loss, solution.coef)
         self.aliased_, self.separated_ = findings
         self._set_diagnostics(training, fit)

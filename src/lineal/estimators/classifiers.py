@@ -15,6 +15,7 @@ from lineal.estimators.input.reading import Response, Training
 from lineal.estimators.input.responses import class_loss
 from lineal.estimators.least_squares import RidgePenalised
 from lineal.estimators.parameters import single
+from lineal.fitting.fill_values import FillValues
 from lineal.fitting.regularisation import Regularisation
 from lineal.fitting.rows import Rows
 from lineal.losses.links import Logit, as_link
@@ -205,9 +206,9 @@ class LogisticRegression(Logistic):
         problem, loss = training.problem, training.response.loss
         if loss.n_outputs > 1:
             raise ValueError("firth=True is for two classes. For more, add multi_class='ovr' or 'ovo'.")
-        return Fit(
-            firth_fit(problem.source, loss, self._settings()), loss, regularisation.build(problem), 0.0
-        )
+        solution = firth_fit(problem.source, loss, self._settings())
+        FillValues(problem.source).check(solution.coef)
+        return Fit(solution, loss, regularisation.build(problem), 0.0)
 
     def _regularisation(self) -> Regularisation:
         given = (

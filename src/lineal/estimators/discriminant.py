@@ -155,7 +155,7 @@ class LinearDiscriminantAnalysis(TransformerMixin, ProbabilisticClassifier):
             matrix = self._estimated_scatter(moments) / divisor
             scale = moments.units[:, None] ** -0.5
             directions = Directions(scale * np.linalg.lstsq(matrix * scale * scale.T, scale * centred)[0])
-        FillValues(source).check(directions.slopes)
+        FillValues(source).check(np.vstack([directions.slopes, np.zeros(len(classes))]))
         findings = self._report(training, directions)
 
         coef, scalings, ratios = discriminant(directions.slopes, moments.means, priors)

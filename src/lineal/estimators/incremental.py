@@ -8,6 +8,7 @@ from sklearn.utils.metaestimators import available_if
 from lineal.estimators.base import Fit, LinearEstimator
 from lineal.estimators.input.reading import Training, warn_of_dropped
 from lineal.estimators.parameters import single
+from lineal.fitting.fill_values import FillValues
 from lineal.fitting.rows import Given
 from lineal.fitting.streaming import Streaming
 from lineal.runtime.arrays import Array
@@ -40,6 +41,7 @@ def fit_part[Model: LinearEstimator](model: Model, given: Given, classes: Array 
         streaming = streaming or Streaming(problem, loss, settings, model._current_coef(training))
         with problem.naming_bad_values():
             penalty, solution = streaming.update(problem, loss, model._regularisation(), strength, settings)
+            FillValues(problem.source).check(solution.coef)
         model._set_model(training, loss, solution.coef)
         model._set_diagnostics(training, Fit(solution, loss, penalty, strength))
     model.__dict__["_progress"] = Progress(streaming, _reported(model))

@@ -200,7 +200,7 @@ def fit_own(template: Any, training: Training, dichotomies: Dichotomies) -> list
     members: list[Any] = [None] * dichotomies.n_problems
     is_plain = template._is_plain_logistic() and not (is_constant.any() or source.has_offset)
     with problem.naming_bad_values():
-        may_stack = is_plain and problem.parts is None and not FillValues(source).is_far
+        may_stack = is_plain and problem.parts is None and not FillValues(source).far_rows
     if may_stack:
         strength, penalty = template._strength(), template._regularisation().build(problem)
         factors = np.ones_like(totals)

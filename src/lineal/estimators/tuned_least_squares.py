@@ -110,7 +110,7 @@ class RidgeCV(CrossValidated, RidgePenalised, SquaredErrorRegressor):
         )
         alpha, score = (alphas, scores) if len(curves) > 1 else (float(alphas[0]), float(scores[0]))
         if isinstance(alpha, float) and (solution := engine.wide_solution(alpha)):
-            FillValues(problem.source).check(solution.coef[:-1])
+            FillValues(problem.source).check(solution.coef)
             self._keep(training, Fit(solution, training.response.loss, penalty, alpha))
         else:
             self._keep(training, self._solve(training, regularisation, alpha, None, engine.moments))

@@ -25,10 +25,12 @@ def fit_with_theta(
     start: Array | None = None,
 ) -> tuple[Loss, Solution]:
     """Alternate between the coefficients and theta. They are nearly orthogonal, so few rounds are needed."""
-    log_theta, width = 0.0, 1.0
+    log_theta, width, step = 0.0, 1.0, None
     for _ in range(50):
         loss = make_loss(NegativeBinomial(float(np.exp(log_theta))), link)
         (solution,) = solve_path(source, loss, penalty, [strength], settings, start)
+        # Later rounds start so far out that they no longer notice separation.
+        solution.last_step = step = step if solution.last_step is None else solution.last_step
         start, previous = solution.coef, log_theta
         log_theta = _best_log_theta(source, link, start.ravel(), log_theta, width)
         width = abs(log_theta - previous)

@@ -8,7 +8,7 @@ They mislead solvers in two ways:
   between the slopes of several classes. No answer in float64 is right then.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 
 import numpy as np
@@ -17,17 +17,18 @@ from lineal.design.base import SHIFT_SAMPLE
 from lineal.design.dense import dense_rows
 from lineal.losses.loss import SQUARED_ERROR, Loss
 from lineal.runtime.arrays import Array
-from lineal.runtime.devices import portable
+from lineal.runtime.devices import namespace, portable
 from lineal.runtime.errors import NonFiniteError, SwampedError
 from lineal.solvers.objective import Objective
 from lineal.solvers.solution import Solution
 from lineal.sources.base import Block, Source
 from lineal.sources.memory import MemorySource
 
-_FAR = 1e7  # Times the usual size of a column. Solvers go wrong from about 1e9.
+_FAR = 1e7  # Both as it stands, and times the usual size of its column. Solvers go wrong from about 1e9.
+_HUGE = 1e10  # Less is never refused: beside it, the small values may well be the residue of zeros.
 _TINY_SLOPE = 1e-11
-_LOST = 1e-25  # Of a sum of squares. Its root nears the precision at which columns count as collinear.
-_LOST_BY_CLASS = 1e-16
+# Shares of a sum of squares. The root of the first nears the precision at which columns count as collinear.
+_LOST, _LOST_BY_CLASS = 1e-25, 1e-16
 _MAX_COMPARED = 1000  # Columns.
 
 RowTest = Callable[[Block], Array]
@@ -35,32 +36,40 @@ Solver = Callable[[Source, Array], Solution]  # To a tight tolerance, on some ro
 
 
 class FillValues:
-    """Judges solutions on one source. It takes one pass, and none for most least squares fits."""
+    """Judges solutions on one source. Ordinary data takes one product, and for least squares none."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
 
-    def check(self, slopes: Array) -> None:
+    def check(self, coef: Array) -> None:
         """Refuse swamped columns. They show as slopes of almost zero."""
-        sizes = np.abs(slopes)
-        if np.count_nonzero(sizes[sizes < _TINY_SLOPE]) and self.is_far:
-            _refuse_swamped(self._source, self.is_far)
+        slopes, tiny = np.abs(coef[:-1]), _TINY_SLOPE * np.abs(coef).max(initial=1.0)
+        if np.count_nonzero(slopes[slopes < tiny]) and self.far_rows:
+            _refuse_swamped(self._source, self.far_rows)
 
     def corrected(self, solution: Solution, loss: Loss, solve: Solver) -> Solution:
         """The optimum of a loss that can separate, given a solver's claim to it."""
-        if not self.is_far:
+        if not self.far_rows:
             return solution
-        rows, solution = _without_free_rows(self._source, loss, self.is_far, solve, solution)
-        _refuse_swamped(rows, self.is_far, loss)
-        if rows is self._source and (closer := solve(rows, solution.coef)).converged:
-            return closer
+        rows, solution = _without_free_rows(self._source, loss, self.far_rows, solve, solution)
+        _refuse_swamped(rows, self.far_rows, loss)
+        if loss.n_outputs > 1 and rows is self._source:  # Far rows that tie classes make steps short.
+            closer = solve(rows, solution.coef)
+            return closer if closer.converged else solution
         return solution
 
     @cached_property
-    def is_far(self) -> RowTest | None:
-        """Which rows of a block dwarf the others, unless none does."""
+    def far_rows(self) -> RowTest | None:
+        """A test for the rows that dwarf the others; None if there are none."""
         source, width = self._source, self._source.design.n_columns - 1
-        if not width:
+        uneven = np.append(1 + np.sqrt(np.arange(width) + 0.5) % 1, 0.0)  # So that fill values do not cancel.
+
+        @portable
+        def count_large(block: Block) -> tuple[int]:
+            is_small = abs(block.design.matvec(uneven)) < _FAR
+            return (block.design.n_rows - int(namespace(is_small).count_nonzero(is_small)),)
+
+        if not width or not source.reduce(count_large)[0]:
             return None
         (squares,) = source.reduce(portable(lambda block: block.design.gram(None, width)[1:]), width)
         if not np.isfinite(squares.sum()):
@@ -69,21 +78,62 @@ class FillValues:
         if not len(columns):
             return None
         usual, probe = _usual_sizes(source, columns), np.zeros(width + 1)
-        # Uneven, so that fill values of either sign do not cancel.
-        probe[columns] = (squares[columns] > (_FAR * usual) ** 2) * (1 + np.sqrt(columns + 0.5) % 1) / usual
+        probe[columns] = (squares[columns] > (_FAR * usual) ** 2) * uneven[columns] / usual
         return (lambda block: abs(block.design.matvec(probe)) > _FAR) if probe.any() else None
 
 
 def _usual_sizes(source: Source, columns: Array) -> Array:
-    """The lower quartile of a few rows' sizes, zeros aside."""
+    """The lower quartile of the different sizes in a few rows, zeros aside. A fill value counts once."""
     few = source.sample(min(SHIFT_SAMPLE, source.n_rows)).select(columns)
     sizes = np.sort(np.abs(dense_rows(few.load().design)[:, :-1]), axis=0)
+    sizes = np.sort(sizes * (np.diff(sizes, axis=0, prepend=0) > 0), axis=0)
     usual = sizes[len(sizes) - 1 - np.count_nonzero(sizes, axis=0) * 3 // 4, np.arange(len(columns))]
-    return np.where(usual > 0, usual, 1.0)
+    if (is_rare := usual == 0).any():
+        usual[is_rare] = _geometric_means(source, columns[is_rare])
+    return usual
 
 
-def _count(source: Source, test: RowTest) -> int:
-    return int(source.reduce(lambda block: (np.count_nonzero(test(block)),))[0])
+def _geometric_means(source: Source, columns: Array) -> Array:
+    """Of the sizes of the entries that are not zero."""
+
+    def task(block: Block) -> list[Array]:
+        _, places, values = block.design.select(columns).unshifted_arrays()
+        places, logs = places[values != 0], np.log(np.abs(values[values != 0]))
+        return [np.bincount(places, each, len(columns) + 1)[:-1].astype(np.float64) for each in (logs, None)]
+
+    logs, counts = source.reduce(task)
+    return np.exp(logs / counts)
+
+
+def _without_free_rows(
+    source: Source, loss: Loss, is_far: RowTest, solve: Solver, claim: Solution
+) -> tuple[Source, Solution]:
+    """Leave out the far rows, and put back those that a solution does not fit for free, until none is left.
+
+    No row has a negative loss, so a solution that fits the absent rows for free is optimal with them.
+    Return the rows that stay, and their optimum.
+    """
+    rows, solution, tests = source, claim, [is_far]
+    while n_absent := source.reduce(lambda block: (np.count_nonzero(_passes(tests, block)),))[0]:
+        if n_absent == source.n_rows - rows.n_rows:
+            return rows, solution
+        if n_absent == source.n_rows:
+            break
+        rows = source.changed(partial(_failing, tuple(tests)))
+        try:
+            solution = solve(rows, claim.coef)
+        except ValueError:  # These rows may hold no event. If more were wrong, the claim would have failed.
+            break
+        tests.append(partial(_is_free, loss, Objective(source, loss).shaped(solution.coef)))
+    return source, claim
+
+
+def _passes(tests: Sequence[RowTest], block: Block) -> Array:
+    return np.all([test(block) for test in tests], axis=0)
+
+
+def _failing(tests: Sequence[RowTest], rows: MemorySource) -> MemorySource | None:
+    return rows.reweighted(1.0 - _passes(tests, rows.load()))
 
 
 def _is_free(loss: Loss, coef: Array, block: Block) -> Array:
@@ -95,53 +145,28 @@ def _is_free(loss: Loss, coef: Array, block: Block) -> Array:
     return is_flat & (np.abs(loss.link.inverse(eta) - block.y) < 1e-15)
 
 
-def _without_free_rows(
-    source: Source, loss: Loss, is_far: RowTest, solve: Solver, claim: Solution
-) -> tuple[Source, Solution]:
-    """Leave out the far rows, and put back those that a solution does not fit for free, until none is left.
-
-    No row has a negative loss, so a solution that fits the absent rows for free is optimal with them.
-    Return the rows that stay, and their optimum.
-    """
-    tried: list[Array] = []
-
-    def is_left_out(coefs: tuple[Array, ...], block: Block) -> Array:
-        return np.all([is_far(block), *(_is_free(loss, coef, block) for coef in coefs)], axis=0)
-
-    def rest(test: RowTest, rows: MemorySource) -> MemorySource | None:
-        return rows.reweighted(1.0 - test(rows.load()))
-
-    found, count = (source, claim), 0
-    while left_out := _count(source, test := partial(is_left_out, tuple(tried))):
-        if left_out == count:
-            return found
-        try:
-            rows = source.changed(partial(rest, test))
-            found, count = (rows, solve(rows, claim.coef)), left_out
-        except ValueError:  # The other rows may hold no event at all.
-            break
-        tried.append(Objective(source, loss).shaped(found[1].coef))
-    return source, claim
-
-
 def _refuse_swamped(source: Source, is_far: RowTest, loss: Loss = SQUARED_ERROR) -> None:
     width = source.design.n_columns - 1
 
-    def squares(block: Block) -> list[Array]:
+    def squares(block: Block) -> list[Array | float]:
         far = is_far(block).astype(np.float64)
         sums = [block.design.gram(weights, width)[1] for weights in (far, 1 - far)]
-        return [*sums, loss.response_sum(block.y, far)]
+        return [*sums, far.sum(), loss.response_sum(block.y, far)]
 
-    of_far, of_rest, by_class = source.reduce(squares)
+    of_far, of_rest, count, by_class = source.reduce(squares)
     # Far rows of every class hold all slopes near zero, where there are digits to spare.
-    is_lost = (of_rest > 0) & (of_rest < _LOST_BY_CLASS * of_far)
-    if loss.n_outputs > 1 and not by_class.all() and is_lost.any():
-        raise SwampedError(np.append(is_lost, False), _count(source, is_far))
-    columns = np.flatnonzero((of_rest > 0) & (of_rest < _LOST * of_far))[:_MAX_COMPARED]
-    if len(columns) < 2:
-        return
+    ties_classes = loss.n_outputs > 1 and not by_class.all()
+    is_lost = (of_rest > 0) & (of_rest < (_LOST_BY_CLASS if ties_classes else _LOST) * of_far)
+    columns = np.flatnonzero(is_lost & (of_far > count * _HUGE**2))
+    if not ties_classes and len(columns):
+        columns = _dependent(source, is_far, columns[:_MAX_COMPARED])
+    if len(columns):
+        raise SwampedError(np.isin(np.arange(width + 1), columns))
+
+
+def _dependent(source: Source, is_far: RowTest, columns: Array) -> Array:
+    """Those that are collinear in the far rows."""
     (gram,) = source.reduce(lambda block: block.design.select(columns).gram(1.0 * is_far(block))[:1])
-    scale = of_far[columns] ** -0.5
+    scale = gram.diagonal()[:-1] ** -0.5
     values, vectors = np.linalg.eigh(gram[:-1, :-1] * scale * scale[:, None])
-    if (is_lost := (np.abs(vectors[:, values < 1e-11]) > 1e-5).any(axis=1)).any():
-        raise SwampedError(np.isin(np.arange(width + 1), columns[is_lost]), _count(source, is_far))
+    return columns[(np.abs(vectors[:, values < 1e-11]) > 1e-5).any(axis=1)]

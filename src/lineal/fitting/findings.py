@@ -8,7 +8,7 @@ from lineal.fitting.problem import Problem
 from lineal.fitting.regularisation import column_spread
 from lineal.fitting.routes import solve_path
 from lineal.fitting.separation import escape
-from lineal.fitting.settings import Settings
+from lineal.fitting.settings import DEFAULT_TOL, Settings
 from lineal.losses.loss import Loss
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
@@ -24,7 +24,9 @@ class Findings(NamedTuple):
     separated: list[str]
 
 
-def report(problem: Problem, loss: Loss, penalty: Penalty, strength: float, solution: Solution) -> Findings:
+def report(
+    problem: Problem, loss: Loss, penalty: Penalty, strength: float, solution: Solution, tol: float
+) -> Findings:
     """Warn, and return the same facts."""
     source = problem.source
     penalty = penalty if strength else penalty.without_strength()
@@ -52,7 +54,8 @@ def report(problem: Problem, loss: Loss, penalty: Penalty, strength: float, solu
             CollinearityWarning,
         )
     separated = []
-    if loss.can_separate and (direction := _escape(source, loss, penalty, strength, solution)) is not None:
+    penalty = penalty.scaled(strength or 1.0)
+    if loss.can_separate and (direction := _escape(source, loss, penalty, solution, tol)) is not None:
         is_level = np.arange(len(direction)) < sum(source.design.factor_widths)
         movement = np.abs(direction).max(axis=1) * np.where(is_level, 1.0, column_spread(source))
         # `tol` leaves a rare level more play than a number.
@@ -66,15 +69,15 @@ def report(problem: Problem, loss: Loss, penalty: Penalty, strength: float, solu
     return Findings(aliased, separated)
 
 
-def _escape(source: Source, loss: Loss, penalty: Penalty, strength: float, fit: Solution) -> Array | None:
-    """Only unpenalised columns can separate. Beside kinks, their last step is lost in the working sets."""
+def _escape(source: Source, loss: Loss, penalty: Penalty, fit: Solution, tol: float) -> Array | None:
+    """Only unpenalised columns can separate. Alone, they are cheaper, and not lost in working sets."""
     is_free = penalty.unpenalised()[:-1]
-    if not (fit.converged and penalty.kinks) or is_free.all():
-        return escape(source, loss, penalty.scaled(strength or 1.0), fit)
+    if not fit.converged or is_free.all() or (penalty.kinks is None and penalty.tikhonov is not None):
+        return escape(source, loss, penalty, fit, tol)
     kept = np.append(np.flatnonzero(is_free), -1)
     source, within = source.select(kept[:-1]), penalty.take(kept).without_strength()
     (fit,) = solve_path(source, loss, within, [1.0], Settings())
-    if (found := escape(source, loss, within, fit)) is None:
+    if (found := escape(source, loss, within, fit, DEFAULT_TOL)) is None:
         return None
     direction = np.zeros((len(penalty.ridge), loss.n_outputs))
     direction[kept] = found

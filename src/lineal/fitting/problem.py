@@ -15,7 +15,7 @@ from lineal.fitting.partitioning import joined
 from lineal.fitting.rows import Rows
 from lineal.runtime.arrays import Array
 from lineal.runtime.device_matrix import DeviceMatrix
-from lineal.runtime.errors import NonFiniteError, SwampedError, counted, listing
+from lineal.runtime.errors import NonFiniteError, SwampedError, listing
 from lineal.schema.arrays import is_sparse
 from lineal.schema.encoded import Encoded
 from lineal.schema.schema import Schema
@@ -141,11 +141,10 @@ class Problem:
         try:
             yield
         except SwampedError as error:
-            is_swamped, n_rows = error.args
             raise ValueError(
-                f"X contains huge values in {counted(n_rows, 'row')}, beside which the other values of "
-                f"{listing(self.names(is_swamped))} are lost to rounding. If they stand for missing numbers, "
-                "replace them by NaN and pass missing='drop' or 'impute'. Otherwise take logarithms."
+                f"X contains huge values in {listing(self.names(error.args[0]))}, beside which the others "
+                "are lost to rounding. If they stand for missing numbers, replace them by NaN and pass "
+                "missing='drop' or 'impute'. Otherwise take logarithms."
             ) from None
         except NonFiniteError:
             try:

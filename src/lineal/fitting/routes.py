@@ -6,7 +6,6 @@ A single fit is a path of one strength. Every route reaches the same optimum.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 
 import numpy as np
 
@@ -135,15 +134,16 @@ class _Route:
 
     def checked(self, strengths: list[float], start: Array | None) -> Iterator[Solution]:
         """`solve`, which a few huge values can mislead."""
-        fill_values, solutions = FillValues(self.source), self.solve(strengths, start)
-        if self.loss.can_separate and not self.settings.is_descent:
-            for strength, solution in zip(strengths, solutions, strict=True):
-                yield fill_values.corrected(solution, self.loss, partial(self._on_rows, strength))
-            return
-        yield from islice(solutions, len(strengths) - 1)
-        for weakest in solutions:  # Huge columns are the first to enter, so they are in this one.
-            fill_values.check(weakest.coef[:-1])
-            yield weakest
+        fill_values, may_mask = (
+            FillValues(self.source),
+            self.loss.can_separate and not self.settings.is_descent,
+        )
+        for strength, solution in zip(strengths, self.solve(strengths, start), strict=True):
+            if may_mask:
+                solution = fill_values.corrected(solution, self.loss, partial(self._on_rows, strength))
+            elif strength == strengths[-1]:  # Huge columns are the first to enter, so they are in this fit.
+                fill_values.check(solution.coef)
+            yield solution
 
     def _on_rows(self, strength: float, source: Source, start: Array) -> Solution:
         settings = replace(self.settings, tol=min(self.settings.tol, 1e-9))

@@ -15,20 +15,22 @@ from lineal.solvers.objective import Objective
 from lineal.solvers.solution import Solution
 from lineal.sources.base import Block, Source
 
-_SATURATED = 1e-3  # Under separation, a fit of many rows may stop as early as this.
-_FLAT = 1e-2  # A share of the curvature of the model without columns.
+_SATURATED, _FLAT = 1e-3, 1e-2  # Shares of the curvature without columns: of a row, and of a direction.
 _LOST = 1e-12  # A reciprocal condition number.
 _STILL = 1e-4  # A step this far below its coefficient is what `tol` left, or rounding.
 
 
-def escape(source: Source, loss: Loss, penalty: Penalty, solution: Solution) -> Array | None:
+def escape(source: Source, loss: Loss, penalty: Penalty, solution: Solution, tol: float) -> Array | None:
     """The direction among the unpenalised coefficients in which a fit under `penalty` was running off."""
     if not solution.converged or solution.last_step is None:
         return None
     objective, coef, step = Objective(source, loss), solution.coef, solution.last_step
     if penalty.kinks is None:
         flat = penalty.repeated(loss.n_outputs)
-        if not has_saturated_rows(objective, coef, _SATURATED) or _is_curved(objective, flat, coef.ravel()):
+        slack = 10 * source.n_rows * tol**2  # What one separated row may still gain when a fit stops.
+        if not has_saturated_rows(objective, coef, max(_SATURATED, slack)):
+            return None
+        if _is_curved(objective, flat, coef.ravel(), max(_FLAT, slack)):
             return None
         curvature = Curvature(objective, costs.ladder(objective, flat, None)[-1:], symmetric=True)
         step = _lasting_step(objective, curvature, flat, coef.ravel()).reshape(coef.shape)
@@ -55,7 +57,7 @@ def has_saturated_rows(objective: Objective, coef: Array, share: float) -> bool:
     return loss.can_separate and bool(source.reduce(task)[0])
 
 
-def _is_curved(objective: Objective, penalty: Penalty, coef: Array) -> bool:
+def _is_curved(objective: Objective, penalty: Penalty, coef: Array, share: float) -> bool:
     """Whether a sample of the rows is enough to show that no direction has gone flat."""
     source, rows = objective.source, costs.sample_size(objective)
     best = costs.ladder(objective, penalty, None)[-1]
@@ -63,7 +65,7 @@ def _is_curved(objective: Objective, penalty: Penalty, coef: Array) -> bool:
         return False
     sample, null = Objective(source.sample(rows), objective.loss), null_model(objective)[0]
     now, before = (sample.hessians(each, best.skip)[0] for each in (coef, null * source.design.constant))
-    excess = Hessian(now.cross - _FLAT * before.cross, now.leading - _FLAT * before.leading).plus(penalty)
+    excess = Hessian(now.cross - share * before.cross, now.leading - share * before.leading).plus(penalty)
     return bool((excess.diagonal() > 0).all()) and Factor(excess).is_trusted
 
 

@@ -24,7 +24,7 @@ _LONG = 800  # Columns beside the widest factor.
 _SHARE = 0.15  # Of a factorisation's cost, for the search and again for least squares.
 _FEWEST_PASSES = 20
 _TOL = 1e-11  # It stands in for a direct solve.
-_CURVED_TOL, _SATURATED = 1e-9, 1e-6  # That tolerance takes a separated row far below this curvature.
+_CURVED_TOL, _LEAST_CURVATURE = 1e-9, 1e-6  # That tolerance takes a separated row far below this.
 
 
 def well_connected_fit(source: Source, loss: Loss, penalty: Penalty, settings: Settings) -> Solution | None:
@@ -50,6 +50,6 @@ def well_connected_fit(source: Source, loss: Loss, penalty: Penalty, settings: S
     stopping = Stopping(tol, min(-(-passes // STEPS_PER_ITERATION), settings.iteration_limit), null_value)
     solution = quasi_newton(objective, penalty, start, curvature, stopping)
     # Only exact Newton steps can tell whether saturated rows are separated.
-    if not solution.converged or has_saturated_rows(objective, solution.coef, _SATURATED):
+    if not solution.converged or has_saturated_rows(objective, solution.coef, _LEAST_CURVATURE):
         return None
     return replace(solution, last_step=None)

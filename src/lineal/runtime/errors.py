@@ -3,7 +3,6 @@
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 
 class LinealWarning(UserWarning):
@@ -27,10 +26,7 @@ class NonFiniteError(ValueError):
 
 
 class SwampedError(ValueError):
-    """A few rows hide all others in some columns. The layer that knows the columns names them."""
-
-    def __init__(self, is_swamped: Any, n_rows: int) -> None:
-        super().__init__(is_swamped, n_rows)
+    """A few rows hide all others in some columns. Its argument marks them, for the layer with the names."""
 
 
 def warn(message: str, category: type[Warning] = LinealWarning) -> None:

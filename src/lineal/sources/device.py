@@ -50,6 +50,8 @@ class DeviceSource(MemorySource):
 
     def _device_block(self, rows: slice) -> Block:
         y, weights, offset, taken = (None if each is None else each[rows, ...] for each in self._vectors)
+        # A task on the host may since have replaced the design by a copy of the rows that take part.
+        taken = None if self._rows is None else taken
         design = self.design.block(rows.start, rows.stop) if taken is None else self.design.take(taken)
         return Block(design, self.design.device.floats(y), weights, offset)
 
