@@ -94,6 +94,15 @@ def test_other_ways_to_lose_columns_are_refused(case):
         getattr(model, "partial_fit", model.fit)(X, y * (1e9 if case == "large response" else 1))
 
 
+def test_a_refused_part_leaves_no_trace():
+    X, y = data("gaussian")
+    filled = np.where(np.arange(len(X))[:, None] < 50, 1e20, X)
+    model, expected = (lineal.Ridge(solver="sgd", random_state=0).partial_fit(X, y) for _ in range(2))
+    with pytest.raises(ValueError, match="huge values"):
+        model.partial_fit(filled, y)
+    assert_allclose(model.partial_fit(X, y).coef_, expected.partial_fit(X, y).coef_, rtol=1e-12)
+
+
 @pytest.mark.parametrize("residue", [0, 1e-14])
 def test_rare_large_amounts_are_no_fill_values(residue):
     X, y = data("multinomial", 3000)

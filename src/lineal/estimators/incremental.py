@@ -40,8 +40,8 @@ def fit_part[Model: LinearEstimator](model: Model, given: Given, classes: Array 
         problem, loss = training.problem, training.response.loss
         streaming = streaming or Streaming(problem, loss, settings, model._current_coef(training))
         with problem.naming_bad_values():
+            FillValues(problem.source).refuse_swamped()  # First, so that the progress stays as it was.
             penalty, solution = streaming.update(problem, loss, model._regularisation(), strength, settings)
-            FillValues(problem.source).check(solution.coef)
         model._set_model(training, loss, solution.coef)
         model._set_diagnostics(training, Fit(solution, loss, penalty, strength))
     model.__dict__["_progress"] = Progress(streaming, _reported(model))

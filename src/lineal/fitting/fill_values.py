@@ -42,9 +42,13 @@ class FillValues:
         self._source = source
 
     def check(self, coef: Array) -> None:
-        """Refuse swamped columns. They show as slopes of almost zero."""
+        """Swamped columns show as slopes of almost zero, so most fits need no look at the rows."""
         slopes, tiny = np.abs(coef[:-1]), _TINY_SLOPE * np.abs(coef).max(initial=1.0)
-        if np.count_nonzero(slopes[slopes < tiny]) and self.far_rows:
+        if np.count_nonzero(slopes[slopes < tiny]):
+            self.refuse_swamped()
+
+    def refuse_swamped(self) -> None:
+        if self.far_rows:
             _refuse_swamped(self._source, self.far_rows)
 
     def corrected(self, solution: Solution, loss: Loss, solve: Solver) -> Solution:

@@ -134,10 +134,8 @@ class _Route:
 
     def checked(self, strengths: list[float], start: Array | None) -> Iterator[Solution]:
         """`solve`, which a few huge values can mislead."""
-        fill_values, may_mask = (
-            FillValues(self.source),
-            self.loss.can_separate and not self.settings.is_descent,
-        )
+        fill_values = FillValues(self.source)
+        may_mask = self.loss.can_separate and not self.settings.is_descent
         for strength, solution in zip(strengths, self.solve(strengths, start), strict=True):
             if may_mask:
                 solution = fill_values.corrected(solution, self.loss, partial(self._on_rows, strength))

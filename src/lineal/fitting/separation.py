@@ -130,7 +130,7 @@ def has_pure_level(source: Source, loss: Loss) -> bool:
 
 
 def _is_escaping(source: Source, loss: Loss, coef: Array, direction: Array) -> bool:
-    """Whether the last step still moved, by a whole unit or so, the rows that it was taken for.
+    """Whether a step still moves, by a whole unit or so, the rows that it is taken for.
 
     Near a finite optimum, a step that gains nothing also moves nothing.
     """

@@ -81,10 +81,8 @@ class ActiveSet:
         factor.make_room(len(columns))
         tol = ROUGH if is_rough else stopping.tol
         # Under separation the decrement vanishes while the steps do not. The general solver reports that.
-        max_share, max_steps = (
-            3 * tol if stopping.may_diverge else math.inf,
-            min(_MAX_STEPS, stopping.max_iter),
-        )
+        max_share = 3 * tol if stopping.may_diverge else math.inf
+        max_steps = min(_MAX_STEPS, stopping.max_iter)
         fixed = self._loss.parameter, tol, stopping.null_value, max_share, max_steps
         counts = np.zeros(len(strengths), np.int64)
         arrays, follow = (columns, rows, vectors, along, path, slopes, counts), _compiled(self._formula)
