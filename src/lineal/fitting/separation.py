@@ -1,5 +1,7 @@
 """Separation: directions in which the likelihood rises for ever."""
 
+import math
+
 import numpy as np
 
 from lineal.fitting import costs
@@ -78,7 +80,7 @@ def _lasting_step(objective: Objective, curvature: Curvature, penalty: Penalty, 
     curvature.measure(coef, value)
     solve = curvature.solver(penalty)
     coef = coef - solve(gradient + penalty.gradient(coef))
-    return np.e * solve(objective.evaluate(coef)[1] + penalty.gradient(coef))
+    return math.e * solve(objective.evaluate(coef)[1] + penalty.gradient(coef))
 
 
 def _without_noise(direction: Array, coef: Array) -> Array:
