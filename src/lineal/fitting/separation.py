@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from lineal.fitting import costs
-from lineal.fitting.start import null_model
+from lineal.fitting.start import null_model, response_mean
 from lineal.losses.loss import Loss
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
@@ -30,9 +30,9 @@ def escape(source: Source, loss: Loss, penalty: Penalty, solution: Solution, tol
     if penalty.kinks is None:
         flat = penalty.repeated(loss.n_outputs)
         slack = 10 * source.n_rows * tol**2  # What one separated row may still gain when a fit stops.
-        if not has_saturated_rows(objective, coef, max(_SATURATED, slack)):
-            return None
         if _is_curved(objective, flat, coef.ravel(), max(_FLAT, slack)):
+            return None
+        if not has_saturated_rows(objective, coef, max(_SATURATED, slack)):
             return None
         curvature = Curvature(objective, costs.ladder(objective, flat, None)[-1:], symmetric=True)
         step = _lasting_step(objective, curvature, flat, coef.ravel()).reshape(coef.shape)
@@ -65,7 +65,13 @@ def _is_curved(objective: Objective, penalty: Penalty, coef: Array, share: float
     best = costs.ladder(objective, penalty, None)[-1]
     if not rows or not best.is_exact:
         return False
-    sample, null = Objective(source.sample(rows), objective.loss), null_model(objective)[0]
+    sample = Objective(source.sample(rows), objective.loss)
+    try:
+        null = null_model(sample)[0]
+    except ValueError:  # It may hold no event at all.
+        return False
+    if objective.n_outputs > 1 and not response_mean(sample.source, sample.loss).all():
+        return False
     now, before = (sample.hessians(each, best.skip)[0] for each in (coef, null * source.design.constant))
     excess = Hessian(now.cross - share * before.cross, now.leading - share * before.leading).plus(penalty)
     return bool((excess.diagonal() > 0).all()) and Factor(excess).is_trusted
