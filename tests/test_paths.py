@@ -131,11 +131,18 @@ def test_a_tiny_lasso_is_solved_to_the_last_digits(family, shape):
     assert model.n_iter_ > 2
 
 
-@pytest.mark.parametrize("shape", [(60, 600), (60, 200)])
-def test_a_lasso_stops_at_max_iter_and_says_so(shape):
+@pytest.mark.parametrize(
+    ("shape", "limit", "words"),
+    [
+        ((60, 600), 2, "after 2 iterations"),
+        ((60, 600), 1, "after 1 iteration,"),
+        ((60, 200), 1, "after 1 iteration,"),
+    ],
+)
+def test_a_lasso_stops_at_max_iter_and_says_so(shape, limit, words):
     X, y, _ = wide("poisson", *shape)
-    with pytest.warns(ConvergenceWarning, match="after 1 iteration,"):
-        lineal.GLM("poisson", alpha=0.1, l1_ratio=1, max_iter=1).fit(X, y)
+    with pytest.warns(ConvergenceWarning, match=words):
+        lineal.GLM("poisson", alpha=0.1, l1_ratio=1, max_iter=limit).fit(X, y)
 
 
 @pytest.mark.parametrize(("x_unit", "y_unit"), [(1.0, 1.0), (1e-60, 1e50), (1e60, 1e-50)])

@@ -10,7 +10,7 @@ from lineal.losses.loss import Loss
 from lineal.penalties.penalty import Penalty
 from lineal.runtime.arrays import Array
 from lineal.runtime.devices import namespace, portable
-from lineal.solvers.curvature import Curvature
+from lineal.solvers.curvature import Curvature, Rung
 from lineal.solvers.direct.factor import Factor
 from lineal.solvers.hessian import Hessian
 from lineal.solvers.objective import Objective
@@ -29,12 +29,13 @@ def escape(source: Source, loss: Loss, penalty: Penalty, solution: Solution, tol
     objective, coef, step = Objective(source, loss), solution.coef, solution.last_step
     if penalty.kinks is None:
         flat = penalty.repeated(loss.n_outputs)
+        best = costs.ladder(objective, flat, None)[-1]
         slack = 10 * source.n_rows * tol**2  # What one separated row may still gain when a fit stops.
-        if _is_curved(objective, flat, coef.ravel(), max(_FLAT, slack)):
+        if _is_curved(objective, best, flat, coef.ravel(), max(_FLAT, slack)):
             return None
-        if not has_saturated_rows(objective, coef, max(_SATURATED, slack)):
+        if not has_saturated_rows(objective, coef, null_model(objective)[1], max(_SATURATED, slack)):
             return None
-        curvature = Curvature(objective, costs.ladder(objective, flat, None)[-1:], symmetric=True)
+        curvature = Curvature(objective, [best], symmetric=True)
         step = _lasting_step(objective, curvature, flat, coef.ravel()).reshape(coef.shape)
         if curvature.rcond < _LOST:
             gone = _without_noise(_without_curvature(curvature.hessians[0].plus(flat), coef), coef)
@@ -46,10 +47,10 @@ def escape(source: Source, loss: Loss, penalty: Penalty, solution: Solution, tol
     return next((each for each in directions if _is_escaping(source, loss, coef, each)), None)
 
 
-def has_saturated_rows(objective: Objective, coef: Array, share: float) -> bool:
+def has_saturated_rows(objective: Objective, coef: Array, null_value: float, share: float) -> bool:
     """Whether a row's curvature is below this share of the mean loss of the model without columns."""
     source, loss, shaped = objective.source, objective.loss, objective.shaped(coef)
-    least = float(share * null_model(objective)[1] / source.total_weight)
+    least = float(share * null_value / source.total_weight)
 
     @portable
     def task(block: Block) -> tuple[int]:
@@ -59,10 +60,9 @@ def has_saturated_rows(objective: Objective, coef: Array, share: float) -> bool:
     return loss.can_separate and bool(source.reduce(task)[0])
 
 
-def _is_curved(objective: Objective, penalty: Penalty, coef: Array, share: float) -> bool:
+def _is_curved(objective: Objective, best: Rung, penalty: Penalty, coef: Array, share: float) -> bool:
     """Whether a sample of the rows is enough to show that no direction has gone flat."""
     source, rows = objective.source, costs.sample_size(objective)
-    best = costs.ladder(objective, penalty, None)[-1]
     if not rows or not best.is_exact:
         return False
     sample = Objective(source.sample(rows), objective.loss)

@@ -50,6 +50,6 @@ def well_connected_fit(source: Source, loss: Loss, penalty: Penalty, settings: S
     stopping = Stopping(tol, min(-(-passes // STEPS_PER_ITERATION), settings.iteration_limit), null_value)
     solution = quasi_newton(objective, penalty, start, curvature, stopping)
     # Only exact Newton steps can tell whether saturated rows are separated.
-    if not solution.converged or has_saturated_rows(objective, solution.coef, _LEAST_CURVATURE):
+    if not solution.converged or has_saturated_rows(objective, solution.coef, null_value, _LEAST_CURVATURE):
         return None
     return replace(solution, last_step=None)
